@@ -1,0 +1,1 @@
+"""Fairlane, an admission gateway for LLM providers. Every Python module is internal."""

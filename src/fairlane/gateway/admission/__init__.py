@@ -1,0 +1,1 @@
+"""A call's way, from its identity to its settlement."""

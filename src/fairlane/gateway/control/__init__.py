@@ -1,0 +1,1 @@
+"""What operators change and read while the gateway runs."""

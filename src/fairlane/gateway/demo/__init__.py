@@ -1,0 +1,1 @@
+"""A real gateway before a simulated provider."""

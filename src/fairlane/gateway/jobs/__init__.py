@@ -1,0 +1,1 @@
+"""Durable provider calls that run in the background."""

@@ -1,0 +1,1 @@
+"""Reads a request's body and counts its tokens without stalling the event loop."""

@@ -1,0 +1,1 @@
+"""The process: settings, start-up, listeners and shutdown."""

@@ -1,0 +1,1 @@
+"""What is decided. Pure: no I/O and no clock."""
