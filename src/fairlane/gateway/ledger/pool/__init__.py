@@ -1,0 +1,1 @@
+"""One pool's ledger: its quota, its queue and its books, shared by every replica."""
