@@ -1,0 +1,119 @@
+"""Amounts, durations and sizes, as people write them. A reader raises ValueError with a sentence for that person."""
+
+import re
+from decimal import Decimal
+
+_MAX_AMOUNT = 10**15  # the ledger counts in doubles, which are exact up to 2**53
+_MAX_DURATION_S = 400 * 86_400
+
+_GAP = "[ _'\u00a0\u202f]"
+_NUMBER = re.compile(
+    rf"(?P<digits>[1-9]\d{{0,2}}(?:(?:,\d{{3}})+|(?:{_GAP}\d{{3}})+)|\d*)(?P<fraction>\.\d+)?(?P<power>e[+-]?\d\d?)?"
+    r"\s*(?P<unit>[a-z%]*)",
+    re.IGNORECASE,
+)
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "million": 10**6, "b": 10**9, "billion": 10**9}
+_BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
+_BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+_SECONDS = {
+    name: Decimal(seconds)
+    for seconds, names in {
+        "0.001": "ms",
+        "1": "s sec secs second seconds",
+        "60": "m min mins minute minutes",
+        "3600": "h hr hrs hour hours",
+        "86400": "d day days",
+        "604800": "w week weeks",
+    }.items()
+    for name in names.split()
+}
+
+
+def _split(text: str, example: str) -> tuple[Decimal, str]:
+    """A number and the unit after it, in lower case."""
+    text = text.strip()
+    match = _NUMBER.fullmatch(text) if len(text) < 64 else None
+    if match is None or not (match["digits"] or match["fraction"]):
+        if text.startswith("-"):
+            raise ValueError(f"It cannot be negative. Write it like {example}.")
+        if re.search(r"\d,\d", text):
+            raise ValueError(f"A comma only separates thousands; decimals take a point. Write it like {example}.")
+        raise ValueError(f"Write it like {example}.")
+    digits = re.sub(r"\D", "", match["digits"])
+    return Decimal(f"0{digits}{match['fraction'] or ''}{match['power'] or ''}"), match["unit"].lower()
+
+
+def _scaled(text: str, units: dict[str, int] | dict[str, Decimal], example: str) -> Decimal:
+    number, unit = _split(text, example)
+    if unit not in units:
+        raise ValueError(f"{'That unit is not known' if unit else 'It needs a unit'}. Write it like {example}.")
+    if number * units[unit] > _MAX_AMOUNT:
+        raise ValueError("It is too large: the most is 10^15.")
+    return number * units[unit]
+
+
+def read_number(text: str) -> float:
+    return float(_scaled(text, {"": 1}, "2 or 0.5"))
+
+
+def read_count(text: str) -> int:
+    """`5000`, `5,000`, `5k` or `2M`."""
+    if re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text.strip()):
+        raise ValueError(f"The point could mark decimals or thousands. For thousands write {text.replace('.', '')}.")
+    amount = _scaled(text, _MULTIPLES, "5000, 5k or 2M")
+    if amount != int(amount):
+        raise ValueError("It must be a whole number.")
+    return int(amount)
+
+
+def read_dollars(text: str) -> float:
+    """`2.5`, `$2.50` or `1k`."""
+    return float(_scaled(text.strip().removeprefix("$"), _MULTIPLES, "2.5 or 500"))
+
+
+def read_bytes(text: str) -> int:
+    """`64MB` or `64MiB`."""
+    return int(_scaled(text, _BYTES, "64MB or 512KiB"))
+
+
+def read_duration_s(text: str) -> float:
+    """`500ms`, `75s`, `10min`, `1h30m`, or a bare number of seconds."""
+    parts = re.split(r"(?<=[a-zA-Z]) ?(?=\d)(?<!\de)", text.strip())
+    units = _SECONDS | {"": Decimal(1)} if len(parts) == 1 else _SECONDS
+    seconds = sum(_scaled(part, units, "30s, 5min or 24h") for part in parts)
+    if seconds > _MAX_DURATION_S:
+        raise ValueError("It is too long: the most is 400 days.")
+    return float(seconds)
+
+
+def read_fraction(text: str) -> float:
+    """`25%` or `0.25`."""
+    number, unit = _split(text, "25%")
+    if unit == "%" and number <= 100:
+        return float(number / 100)
+    if unit == "" and number < 1:  # a bare 1 could be all or one hundredth
+        return float(number)
+    raise ValueError("Write a percentage from 0% to 100%, with its % sign.")
+
+
+def split_rate(text: str, example: str) -> tuple[str, str]:
+    """The amount and the period of `5k/min` or `2M per minute`."""
+    parts = re.split(r"/|\bper\b", text, flags=re.IGNORECASE)
+    if len(parts) != 2 or not parts[1].strip():
+        raise ValueError(f"It needs an amount and a period. Write it like {example}.")
+    return parts[0].strip(), parts[1].strip().lower()
+
+
+def read_period_s(text: str) -> float:
+    """`s`, `10s`, `min` or `hour`."""
+    if text in ("mo", "month", "months"):
+        raise ValueError("Windows slide, so they have no months. Write 30d, or give a tenant a monthly `budget`.")
+    return float(_scaled(text if text[0].isdigit() else f"1{text}", _SECONDS, "5000/min, 100/10s or 1M/day"))
+
+
+def period_text(period_s: float) -> str:
+    """`min`, `10s` or `2day`: what `read_period_s` reads."""
+    for unit_s, name in ((86_400, "day"), (3600, "hour"), (60, "min"), (1, "s")):
+        if period_s % unit_s == 0:
+            return name if period_s == unit_s else f"{period_s // unit_s:.0f}{name}"
+    return f"{period_s:g}s"
