@@ -1,0 +1,32 @@
+"""The names of Redis keys. Keys that one script touches share a hash tag, so that Cluster keeps them together."""
+
+from urllib.parse import quote
+
+FORMAT = 1
+"""The version of everything stored. It is part of each key, so two formats never read each other's data."""
+
+_PREFIX = f"fairlane:{FORMAT}:"
+
+
+def pool_key(pool: str, *parts: str) -> str:
+    """`fairlane:1:{pool:NAME}:part:part`"""
+    return _key(f"pool:{escape(pool)}", parts)
+
+
+def tenant_key(tenant: str, *parts: str) -> str:
+    """`fairlane:1:{tenant:NAME}:part:part`"""
+    return _key(f"tenant:{escape(tenant)}", parts)
+
+
+def fleet_key(*parts: str) -> str:
+    """`fairlane:1:{fleet}:part:part`"""
+    return _key("fleet", parts)
+
+
+def escape(name: str) -> str:
+    """The name without braces, colons or glob characters. Different names stay different."""
+    return quote(name, safe="", errors="surrogatepass")
+
+
+def _key(tag: str, parts: tuple[str, ...]) -> str:
+    return ":".join((f"{_PREFIX}{{{tag}}}", *map(escape, parts)))
