@@ -1,0 +1,107 @@
+"""One HTTP connection: uvicorn's, with what ASGI cannot say and the bounds that uvicorn does not set."""
+
+import asyncio
+from collections.abc import Callable
+
+import httptools
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+KEEP_ALIVE_S = 75  # above a load balancer's usual 60 s, so that it is the one that closes an idle connection
+STOPPED_READING_S = 60
+MAX_HEAD_BYTES = 64 * 1024
+
+
+class Connection(HttpToolsProtocol):
+    """Requests find it at `scope["state"]["connection"]`.
+
+    ASGI tells of a caller that left only through `receive`, which takes a task for every call to watch.
+    Here the transport's own callback tells, at no cost to a call whose caller stays.
+    """
+
+    on_lost: Callable[[], None] | None = None
+    is_lost = False
+    _requests = 0
+    _head_bytes: int | None = None  # None while a body is being read
+    _asks_upgrade = False
+    _last_seen: tuple[int, int] | None = None
+    _unchanged_since = 0.0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.app_state = {"connection": self}
+        self._head_bytes = 0
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self.is_lost = True
+        self.app_state = {}
+        self._stop_idle_timer()
+        callback, self.on_lost = self.on_lost, None
+        if callback is not None:
+            callback()
+
+    @property
+    def body_has_arrived(self) -> bool:
+        return not self.cycle.more_body and not self.pipeline
+
+    def hang_up(self) -> None:
+        self.cycle.disconnected = True  # or uvicorn would write an answer of its own
+        self.transport.close()
+
+    def data_received(self, data: bytes) -> None:
+        self._stop_idle_timer()
+        requests, was_in_head = self._requests, self._head_bytes is not None
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(data[upgrade.args[0] :])
+        except httptools.HttpParserError:
+            self.send_400_response("This is not a valid HTTP/1.1 request.")
+        else:
+            if was_in_head and self._head_bytes is not None and requests == self._requests:
+                self._head_bytes += len(data)
+                if self._head_bytes > MAX_HEAD_BYTES:
+                    self.send_400_response("The request's headers are too large.")
+
+    def on_headers_complete(self) -> None:
+        self._asks_upgrade = self.parser.should_upgrade()
+        if not self._asks_upgrade:
+            self._requests += 1
+            self._head_bytes = None
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self._asks_upgrade:
+            self._head_bytes = 0
+            super().on_message_complete()
+            if not self.pipeline:
+                self.flow.resume_reading()  # a large last piece paused it, and a paused socket hides a hang-up
+
+    def resume_writing(self) -> None:
+        self._last_seen = None
+        super().resume_writing()
+
+    def patrol(self, now_s: float) -> None:
+        """Drop a caller that has stopped reading, or that holds the connection without finishing a request."""
+        unsent_bytes = self.transport.get_write_buffer_size()
+        is_being_served = self.cycle is not None and not self.cycle.response_complete and not unsent_bytes
+        seen = None if is_being_served else (self._requests, unsent_bytes)
+        if seen is None or seen != self._last_seen:
+            self._last_seen, self._unchanged_since = seen, now_s
+        elif now_s - self._unchanged_since >= (STOPPED_READING_S if unsent_bytes else KEEP_ALIVE_S):
+            self.transport.abort()
+
+    def _stop_idle_timer(self) -> None:
+        if self.timeout_keep_alive_task is not None:
+            self.timeout_keep_alive_task.cancel()
+            self.timeout_keep_alive_task = None
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Read the request again as a plain one. Java's client offers HTTP/2 this way, and its body would be lost."""
+        method = self.parser.get_method()
+        if method == b"CONNECT" or self.pipeline:
+            self.send_400_response("This connection cannot change to another protocol.")
+            return
+        headers = b"".join(b"%s: %s\r\n" % header for header in self.headers if not header[0].endswith(b"connection"))
+        self.parser = httptools.HttpRequestParser(self)
+        self.data_received(b"%s %s HTTP/1.1\r\n%s\r\n%s" % (method, self.url, headers, rest))
