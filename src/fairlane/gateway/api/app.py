@@ -76,7 +76,7 @@ class _PublicApp:
         if cors.is_preflight(exchange.scope["method"], headers):
             await exchange.caller.answer(200, cors.preflight_headers(headers, control.policy.cors.origins), b"")
             return
-        identity = exchange.identity = control.identify(_secret(headers))
+        identity = exchange.identity = await control.authenticate(_secret(headers))
         if "upgrade" in headers and headers["upgrade"].lower() == "websocket":
             raise Refusal(Code.INVALID_REQUEST, "The gateway serves no WebSockets. Use POST, with stream: true.")
         body = Body(receive, headers, control.policy.max_body_bytes, self._memory, identity.tenant)

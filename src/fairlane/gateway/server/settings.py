@@ -37,6 +37,7 @@ class Settings(BaseSettings):
     admin_listen: str = "127.0.0.1:8081"
     redis_url: str | None = Field(default=None, repr=False)
     jobs_redis_url: str | None = Field(default=None, repr=False)
+    redis_timeout_s: float = Field(default=1.5, gt=0)  # a Redis that is silent for longer counts as away
     data_dir: Path = Path(".fairlane")
     workers: int = Field(default=1, ge=1, le=256)
     admin_token: str | None = Field(default=None, repr=False)

@@ -1,0 +1,62 @@
+"""What the operator's signals ask of a process."""
+
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+CLEAN_UP_S = 10.0  # how long stopping at once may take before the process simply ends
+
+
+class Signals:
+    """SIGHUP reloads. The first SIGTERM or SIGINT drains, and the second stops at once."""
+
+    def __init__(self, *, second_signal_hurries: bool = True) -> None:
+        self.stopping = asyncio.Event()
+        self.hurried = asyncio.Event()
+        self._reload_wanted = asyncio.Event()
+        self._second_signal_hurries = second_signal_hurries
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGHUP, self._reload_wanted.set)
+        loop.add_signal_handler(signal.SIGTERM, self._stop)
+        loop.add_signal_handler(signal.SIGINT, self._stop)
+
+    def hurry(self) -> None:
+        self.stopping.set()
+        self.hurried.set()
+        asyncio.get_running_loop().call_later(CLEAN_UP_S, os._exit, 1)
+
+    async def until_stopped(self, reload: Callable[[], Awaitable[object]]) -> None:
+        await first_of(self.stopping.wait(), self._reload_when_asked(reload))
+
+    async def _reload_when_asked(self, reload: Callable[[], Awaitable[object]]) -> None:
+        while True:
+            await self._reload_wanted.wait()
+            self._reload_wanted.clear()
+            await reload()
+
+    def _stop(self) -> None:
+        if not self.stopping.is_set():
+            self.stopping.set()
+            if self._second_signal_hurries:
+                log.info("Stopping once running calls have ended. Signal again to stop at once.")
+        elif self._second_signal_hurries:
+            self.hurry()
+
+
+async def first_of(*works: Coroutine[Any, Any, object]) -> None:
+    """Run until one of them ends, then cancel the others. Raises what any of them raised."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    for task in tasks:
+        if not task.cancelled():
+            task.result()

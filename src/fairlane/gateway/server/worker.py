@@ -1,0 +1,45 @@
+"""One of the processes that `--workers` starts. Its standard input is its lifeline to the parent."""
+
+import asyncio
+import socket
+import sys
+
+import msgspec
+
+from fairlane.gateway.server.process import run
+from fairlane.gateway.server.serving import serve_replica
+from fairlane.gateway.server.settings import Settings
+from fairlane.gateway.server.signals import Signals
+from fairlane.gateway.server.sockets import Sockets
+from fairlane.gateway.server.workers import Orders
+from fairlane.policies.parsing import PolicyError
+
+
+async def _work(settings: Settings, orders: Orders, lifeline: socket.socket) -> None:
+    # A terminal or a service manager signals the whole group, and the parent passes the same signal on.
+    signals = Signals(second_signal_hurries=False)
+    loop = asyncio.get_running_loop()
+
+    def orphaned() -> None:
+        loop.remove_reader(lifeline)
+        signals.hurry()
+
+    loop.add_reader(lifeline, orphaned)
+    sockets = Sockets(*(socket.socket(fileno=fd) for fd in orders.socket_fds))
+    await serve_replica(settings, sockets, orders.urls, signals, lambda: lifeline.sendall(b"started\n"))
+
+
+def main() -> None:
+    lifeline = socket.socket(fileno=sys.stdin.fileno())
+    lifeline.setblocking(True)
+    orders = msgspec.json.decode(lifeline.makefile("rb").readline(), type=Orders)
+    try:
+        run(lambda settings: _work(settings, orders, lifeline), Settings.model_validate_json(orders.settings_json))
+    except PolicyError as error:
+        sys.exit(str(error))
+    except BrokenPipeError:
+        sys.exit("The gateway stopped while this worker was starting.")
+
+
+if __name__ == "__main__":
+    main()
