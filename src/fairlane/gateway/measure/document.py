@@ -1,0 +1,84 @@
+"""A parsed JSON body that still knows where its values lie in the original bytes."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from fairlane.policies.refusals import Code, Refusal
+
+Bytes = bytes | bytearray
+Span = tuple[int, int]
+
+WINDOW_BYTES = 32 * 1024  # the most that the C parser is given at a time
+MAX_DEPTH = 200
+MAX_VALUES = 1_000_000  # a value takes up to thirty times more memory than its JSON
+MAX_REPEATED_KEYS = 1000
+
+
+@dataclass(slots=True)
+class Layout:
+    """Where the members' values of one object lie, and its closing brace."""
+
+    values: dict[str, Span] = field(default_factory=dict)
+    closes_at: int = 0
+
+
+@dataclass(slots=True)
+class Document:
+    raw: Bytes
+    fields: dict[str, Any]
+    layouts: dict[str | None, Layout] | None = None  # of the body (None) and of the objects directly in it
+    cuts: tuple[Span, ...] = ()  # never passed on: a byte order mark, and members that a later one overrides
+
+
+def invalid(message: str, param: str | None = None) -> Refusal:
+    return Refusal(Code.INVALID_REQUEST, message, param=param)
+
+
+def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(members)
+    if len(value) != len(members):
+        raise ValueError("a key is repeated")
+    return value
+
+
+def _not_json(_constant: str) -> NoReturn:
+    raise ValueError("NaN and Infinity are not JSON")
+
+
+# The standard library's parser, because the faster ones refuse lone surrogates, round big integers or hide repeated
+# keys. It takes only plain cases: whatever makes it raise is left to the scanner, which mends it or says what is wrong.
+parse_plain = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_not_json).raw_decode
+
+
+def count_values(value: object, depth: int) -> int:
+    """How many values lie within one that is itself inside `depth` containers. Refuses deep nesting."""
+    count = 0
+    level: list[Any] = [value]
+    while level := [each for each in level if type(each) in (dict, list)]:
+        depth += 1
+        check_depth(depth)
+        level = [child for each in level for child in (each.values() if type(each) is dict else each)]
+        count += len(level)
+    return count
+
+
+def check_depth(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise invalid(f"The body is nested more than {MAX_DEPTH} levels deep. Send flatter JSON.")
+
+
+def parse_small(raw: Bytes) -> Document | None:
+    """The usual body, in one step. None if it needs the scanner."""
+    if len(raw) > WINDOW_BYTES:
+        return None
+    try:
+        text = raw.decode().strip(" \t\r\n")
+        fields, end = parse_plain(text)
+    except (ValueError, RecursionError):
+        return None
+    if end != len(text) or type(fields) is not dict:
+        return None
+    if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH:
+        count_values(fields, 0)
+    return Document(raw, fields)

@@ -1,0 +1,58 @@
+"""Long work on the event loop, done in short turns.
+
+A thread would be worse for pure Python: it would keep the interpreter's lock for 5 ms each time the loop let go of it.
+"""
+
+import asyncio
+from collections.abc import Generator
+from time import perf_counter
+from typing import ClassVar, TypeVar
+
+T = TypeVar("T")
+Steps = Generator[None, None, T]
+"""Work that yields wherever it can pause, and returns its result."""
+
+_TURN_S = 0.001
+
+
+class Pacer:
+    """Tells long work when to pause. All such work shares one turn, so that many large bodies stall no more than one."""
+
+    _paused: ClassVar[int] = 0
+
+    def __init__(self) -> None:
+        self._turn_began = perf_counter()
+
+    @property
+    def is_due(self) -> bool:
+        return (perf_counter() - self._turn_began) * (Pacer._paused + 1) > _TURN_S
+
+    async def pause(self) -> None:
+        Pacer._paused += 1
+        try:
+            await asyncio.sleep(0)
+        finally:
+            Pacer._paused -= 1
+        self._turn_began = perf_counter()
+
+
+async def in_turns(steps: Steps[T]) -> T:
+    pacer = Pacer()
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+        if pacer.is_due:
+            await pacer.pause()
+
+
+def at_once(steps: Steps[T]) -> T:
+    """For work that is known to be short."""
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            result: T = end.value
+            return result
