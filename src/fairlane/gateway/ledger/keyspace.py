@@ -1,5 +1,6 @@
 """The names of Redis keys. Keys that one script touches share a hash tag, so that Cluster keeps them together."""
 
+import hashlib
 from urllib.parse import quote
 
 FORMAT = 1
@@ -26,6 +27,11 @@ def fleet_key(*parts: str) -> str:
 def escape(name: str) -> str:
     """The name without braces, colons or glob characters. Different names stay different."""
     return quote(name, safe="", errors="surrogatepass")
+
+
+def digest(name: str) -> str:
+    """A short stand-in for a name that a caller chose, which may be long or private."""
+    return hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 def _key(tag: str, parts: tuple[str, ...]) -> str:

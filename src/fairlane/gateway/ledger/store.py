@@ -11,6 +11,7 @@ from redis.exceptions import AskError, ClusterDownError, MovedError, NoScriptErr
 from fairlane.gateway.ledger.address import parse_address
 from fairlane.gateway.ledger.cluster import announced, follow_cluster
 from fairlane.gateway.ledger.connections import FAULTS, Argument, Deadline, Node, pack
+from fairlane.gateway.ledger.errands import Errands
 from fairlane.gateway.ledger.routes import Routes
 from fairlane.gateway.ledger.scripts import Script
 from fairlane.gateway.ledger.sentinel import Sentinels
@@ -46,6 +47,7 @@ class Store:
 
     def __init__(self, url: str, timeout_s: float = TIMEOUT_S) -> None:
         self.address = address = parse_address(url)
+        self.errands = Errands()
         self._timeout_s = timeout_s
         self._routes = Routes(address.login, () if address.service else address.locations)
         self._sentinels = Sentinels(address, self._routes, timeout_s)
@@ -62,6 +64,7 @@ class Store:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
+        await self.errands.flush(patience_s=2 * self._timeout_s)
         while running := [loop for loop in self._loops if loop.cancel()]:
             await asyncio.wait(running, timeout=0.1)  # a task group whose task is failing swallows a cancellation
         await self._routes.replace(())
