@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 
-_MAX_AMOUNT = 10**15  # the ledger counts in doubles, which are exact up to 2**53
+MAX_AMOUNT = 10**15  # the ledger counts in doubles, which are exact up to 2**53
 _MAX_DURATION_S = 400 * 86_400
 
 _GAP = "[ _'\u00a0\u202f]"
@@ -47,7 +47,7 @@ def _scaled(text: str, units: dict[str, int] | dict[str, Decimal], example: str)
     number, unit = _split(text, example)
     if unit not in units:
         raise ValueError(f"{'That unit is not known' if unit else 'It needs a unit'}. Write it like {example}.")
-    if number * units[unit] > _MAX_AMOUNT:
+    if number * units[unit] > MAX_AMOUNT:
         raise ValueError("It is too large: the most is 10^15.")
     return number * units[unit]
 
