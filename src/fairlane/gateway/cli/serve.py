@@ -47,12 +47,12 @@ def serve(
 
 
 def run_until_stopped(main: Callable[[Any], Coroutine[Any, Any, None]], flags: dict[str, object]) -> None:
-    from fairlane.gateway.ledger.private_redis import RedisMissing
+    from fairlane.gateway.ledger.private_redis import PrivateRedisError
     from fairlane.gateway.server.process import run
     from fairlane.gateway.server.settings import StartError, load_settings
     from fairlane.policies.parsing import PolicyError
 
     try:
         run(main, load_settings(**flags))
-    except (StartError, PolicyError, RedisMissing) as error:
+    except (StartError, PolicyError, PrivateRedisError) as error:
         fail(str(error))
