@@ -13,6 +13,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from fairlane.gateway.ledger.scripts import Script
 from fairlane.gateway.ledger.store import Store
 from tests.support.waiting import PATIENCE_S
 
@@ -34,7 +35,9 @@ class RedisServer:
         program = shutil.which("redis-server") or shutil.which("valkey-server")
         assert program, "the tests need redis-server or valkey-server on PATH; `make test` installs one"
         (self.folder / "redis.conf").touch()
-        defaults = ["--port", "0", "--unixsocket", self.socket, "--save", "", "--logfile", "log"]
+        defaults = ["--port", "0", "--unixsocket", self.socket, "--logfile", "log"]
+        if "--sentinel" not in self.options:
+            defaults += ["--save", ""]
         self.process = subprocess.Popen([program, "redis.conf", *defaults, *self.options], cwd=self.folder)
         deadline = time.monotonic() + PATIENCE_S
         while not self._answers():
@@ -72,6 +75,25 @@ class RedisServer:
     def close(self):
         self.kill()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class FakeClock:
+    """Stands in for Redis's clock. It starts at noon, UTC, in the middle of a month."""
+
+    def __init__(self):
+        self.now_s = 1_800_014_400.0
+
+    def __call__(self):
+        return self.now_s
+
+    def advance(self, seconds):
+        self.now_s += seconds
+
+
+def inline_script(source):
+    script = Script("test/inline")
+    script.source = source
+    return script
 
 
 @pytest.fixture

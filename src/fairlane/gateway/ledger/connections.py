@@ -23,9 +23,10 @@ CONNECTIONS_PER_LANE = 16
 
 def pack(arguments: tuple[Argument, ...]) -> bytes:
     try:
-        return hiredis.pack_command(arguments)  # type: ignore[arg-type]
+        packed: bytes = hiredis.pack_command(arguments)  # type: ignore[arg-type]
     except (UnicodeEncodeError, TypeError):
-        return hiredis.pack_command(tuple(map(_packable, arguments)))
+        packed = hiredis.pack_command(tuple(map(_packable, arguments)))
+    return packed
 
 
 def _packable(argument: Argument) -> Any:
@@ -96,7 +97,7 @@ class Node:
         else:
             kind = Connection if login.tls is None else SSLConnection
             connection = kind(host=self.location[0], port=self.location[1], **options, **(login.tls or {}))
-        await connection.connect()
+        await connection.connect()  # type: ignore[no-untyped-call]
         return connection
 
     async def drop_idle(self) -> None:

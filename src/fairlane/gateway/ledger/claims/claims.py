@@ -91,7 +91,7 @@ class Claims:
         return self._store.errands.start(lambda: self._leases.declare(held))
 
     def release(self, tenant: str, name: str, operation_id: str) -> Delivery:
-        """The operation surely never ran, so its name is free again."""
+        """The operation surely never ran, so its name is free again, for any other operation."""
         key = claim_key(tenant, name)
         self._leases.drop(key, operation_id)
         return self._store.errands.start(
@@ -130,7 +130,7 @@ class Claims:
 
     def offer(self, tenant: str, request_name: str, operation_id: str, pool: str, lease_s: float) -> str:
         """A running call's caller has left. Returns the name of a new, sent claim, to finish like any other."""
-        name = _RESCUE + operation_id
+        name = rescue_name(operation_id)
         held = Held(tenant, claim_key(tenant, name), operation_id, "", milliseconds(lease_s), offers.KEEP_MS, pool)
         self._leases.hold(held)
 
@@ -148,6 +148,11 @@ class Claims:
     def put_back(self, tenant: str, request_name: str, name: str) -> Delivery:
         """The taker has left too, before the answer came."""
         return self._store.errands.start(lambda: self._offers.add(tenant, request_name, name))
+
+
+def rescue_name(operation_id: str) -> str:
+    """The name of the claim that `offer` makes for an operation."""
+    return _RESCUE + operation_id
 
 
 def _keep_ms(name: str) -> int:
