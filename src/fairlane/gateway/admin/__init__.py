@@ -1,0 +1,1 @@
+"""The admin address: status, keys, tenants, unknowns and usage, behind one guard."""

@@ -1,0 +1,152 @@
+"""One policy for the whole fleet, whatever files its replicas hold.
+
+The newest file that a live replica holds is in force. A file is new when the fleet first sees it or
+an operator loads it on purpose, so a restart with an old file changes nothing.
+"""
+
+import asyncio
+import contextlib
+import logging
+import os
+import socket
+from collections.abc import Callable
+from importlib.metadata import version
+
+import msgspec
+
+from fairlane.gateway.control.background import rest
+from fairlane.gateway.control.mirror import Mirror
+from fairlane.gateway.ledger.audit import AuditEntry
+from fairlane.gateway.ledger.fleet import Fleet, RankedPolicy, Replica, Standing
+from fairlane.gateway.ledger.records import NEW_REVISION, Record
+from fairlane.policies.parsing import PolicyError, parse_policy
+from fairlane.policies.refusals import Refusal
+from fairlane.policies.schema import Policy
+
+log = logging.getLogger(__name__)
+
+HANDOVER_S = 30.0  # long enough for the only replica with the newest file to restart
+_REPORT_EVERY_S = 1.0
+_RECORD = "policy"
+
+
+class SharedPolicy(msgspec.Struct, frozen=True):
+    digest: str
+    source: str
+    since: float
+
+
+def takes_over(standing: Standing, joining: bool) -> bool:
+    """Whether a replica's file should replace the fleet's policy, from which it differs."""
+    return (
+        standing.file_rank > standing.fleet_rank
+        or standing.unheld_s > HANDOVER_S
+        or (joining and standing.replicas == 1)
+    )
+
+
+class Rollout:
+    def __init__(self, fleet: Fleet, mirror: Mirror, file: Policy, apply: Callable[[Policy], None]) -> None:
+        self.shared: SharedPolicy | None = None
+        self.joined = asyncio.Event()  # until then this replica knows only its own file
+        self.file_problem: str | None = None
+        self._fleet, self._mirror, self._apply = fleet, mirror, apply
+        self._file = self._running = file
+        self._chosen = False
+        self._ranks: dict[str, int] = {}  # of the file and of the fleet's policy
+        self._considered: tuple[str, str] | None = None  # their digests, when a policy was last taken or declined
+        self._fleet_problem: str | None = None
+        self._host, self._version, self._id = socket.gethostname(), version("fairlane"), os.urandom(6).hex()
+        self._wake = asyncio.Event()
+        self._stepping = asyncio.Lock()
+        mirror.on_record.add(self._take_record)
+
+    @property
+    def replica(self) -> Replica:
+        problem = self.file_problem or self._fleet_problem
+        return Replica(
+            self._id, self._host, os.getpid(), self._version, self._file.digest, self._running.digest, problem
+        )
+
+    def take_file(self, file: Policy, on_purpose: bool) -> None:
+        self._chosen |= on_purpose or file.digest != self._file.digest
+        self._file, self.file_problem = file, None
+
+    async def run(self) -> None:
+        while True:
+            await rest(self._wake, _REPORT_EVERY_S if self.joined.is_set() else 0.1)
+            await self.step()
+
+    async def step(self) -> None:
+        """Report, and settle on a policy. While Redis is away nothing changes, and a later step does it."""
+        async with self._stepping:
+            try:
+                await self._report()
+                if await self._follow():
+                    await self._report()
+                self.joined.set()
+            except Refusal:
+                pass
+            except Exception:
+                log.exception("Could not agree on a policy with the fleet")
+
+    async def leave(self) -> None:
+        if self._mirror.in_touch:
+            with contextlib.suppress(Refusal):
+                await self._fleet.leave(self._id)
+
+    def _take_record(self, name: str, value: bytes) -> None:
+        if name == _RECORD:
+            self.shared = msgspec.json.decode(value, type=SharedPolicy)
+            self._wake.set()
+
+    async def _report(self) -> None:
+        await self._mirror.catch_up()
+        file, chosen, shared = self._file, self._chosen, self.shared
+        digest = shared.digest if shared else file.digest
+        in_force = RankedPolicy(digest, self._ranks.get(digest, 0))
+        standing = await self._fleet.report(self.replica, self._ranks.get(file.digest, 0), chosen, in_force)
+        self._ranks = {digest: standing.fleet_rank, file.digest: standing.file_rank}
+        if chosen and file is self._file:
+            self._chosen = False
+        if shared is None or (digest != file.digest and takes_over(standing, not self.joined.is_set())):
+            await self._publish(file, replaces=shared)
+
+    async def _publish(self, file: Policy, replaces: SharedPolicy | None) -> None:
+        value = msgspec.json.encode(SharedPolicy(file.digest, file.source, self._mirror.now_s()))
+        entry = AuditEntry(
+            action="policy.apply",
+            actor=f"replica {self._host}:{os.getpid()}",
+            subject=file.digest,
+            detail=f"replaces {replaces.digest}" if replaces else "",
+        )
+        await self._mirror.write({_RECORD: Record(NEW_REVISION, value)}, entry)
+
+    async def _follow(self) -> bool:
+        """Run the fleet's policy, or note why not. Says whether there was anything to decide."""
+        shared, file = self.shared, self._file
+        if shared is None or self._considered == (shared.digest, file.digest):
+            return False
+        self._considered, self._fleet_problem = (shared.digest, file.digest), None
+        if shared.digest == self._running.digest:
+            return True
+        try:
+            policy = file if shared.digest == file.digest else await asyncio.to_thread(_trusted, shared, file)
+        except (PolicyError, PermissionError) as error:
+            self._fleet_problem = f"Cannot run the fleet's policy {shared.digest}: {error}"
+            log.error("%s", self._fleet_problem)
+        else:
+            log.info("Policy %s is in force", policy.digest)
+            self._running = policy
+            self._apply(policy)
+        return True
+
+
+def _trusted(shared: SharedPolicy, file: Policy) -> Policy:
+    """The fleet's policy, unless it would let whoever can write to Redis run a command on this machine."""
+    policy = parse_policy(shared.source, "the fleet's policy")
+    known = [pool.api_key_command for pool in file.pools.values()]
+    for pool in policy.pools.values():
+        if pool.api_key_command and pool.api_key_command not in known:
+            raise PermissionError(f"pool '{pool.name}' has an api_key_command that this replica's own file lacks")
+    return policy

@@ -1,0 +1,106 @@
+"""The shape of `GET /admin/status`. Metrics, the dashboard and `fairlane status` are all drawn from it.
+
+Figures are fleet-wide. Counts only grow, except those marked "now". Shares are fractions from 0 to 1.
+"""
+
+from typing import TypedDict
+
+
+class Figures(TypedDict):
+    """One tenant's figures in one class, or the sum of several such."""
+
+    offered: int
+    rejected: int
+    replayed: int
+    admitted: int
+    queued: int  # now
+    running: int  # now
+    unknown: int  # now
+    completed: int
+    failed: int
+    expired: int
+    cancelled: int
+    queued_bytes: int  # now
+    oldest_wait_s: float  # now
+    wait_counts: list[int]  # one for each of `wait_buckets_s`, and one for longer waits; not cumulative
+    wait_sum_s: float
+    tokens_reserved: int
+    tokens_used: int
+    service: float  # in the units of the pool's `fair_by`
+    attempts: int  # sendings to the provider, retries included
+    retries: int
+    would_have_refused: int  # calls that met one of the tenant's own caps in `mode: observe`
+    rejected_by_reason: dict[str, int]
+    provider_errors: dict[str, int]
+    share: float  # of the pool's recent service
+    entitlement: float  # what the weights give it among those that use the pool now; 0 while it is idle
+    starved: bool  # of a sum: any of its parts is
+
+
+class TenantFigures(Figures):
+    weight: float | None  # None once the policy no longer has it
+    paused: bool
+    held_by_own_cap: bool
+    classes: dict[str, Figures]  # those in which it has offered a call
+
+
+class ClassFigures(Figures):
+    weight: float | None
+
+
+class SlotFigures(TypedDict):
+    limit: int | None
+    active: int
+    unknown: int
+
+
+class WindowFigures(TypedDict):
+    resource: str
+    period_s: float
+    configured: int
+    observed: int | None  # what the provider's headers and 429s leave of it; None while they lower nothing
+    used: int
+
+
+class PoolFigures(TypedDict):
+    provider: str
+    fair_by: str
+    binding: str | None  # what holds waiting calls back: a resource, `slots`, `paused` or `recovering`
+    summary: str  # a plain sentence on what binds now and what would help
+    starved: list[str]  # tenants, the longest waiting first
+    down: bool  # the replica that answered cannot connect to the provider
+    paused_s: float  # what is left of a pause that the provider asked for
+    slots: SlotFigures
+    oldest_unknown_s: float
+    windows: list[WindowFigures]
+    totals: Figures
+    classes: dict[str, ClassFigures]
+    tenants: dict[str, TenantFigures]
+
+
+class ReplicaFacts(TypedDict):
+    id: str
+    host: str
+    pid: int
+    version: str
+    file_digest: str
+    policy_digest: str  # the policy it runs
+    differs: bool  # its file, or the policy it runs, is not the fleet's
+    problem: str | None  # why its file did not load, or why it cannot run the fleet's policy
+
+
+class PolicyFacts(TypedDict):
+    digest: str
+    since: float | None  # Unix time
+    problems: list[str]  # the replicas' problems, each once
+
+
+class StatusDocument(TypedDict):
+    """Other parts add sections beside these, such as `jobs`."""
+
+    at: float  # Unix time
+    policy: PolicyFacts
+    replicas: list[ReplicaFacts]
+    wait_buckets_s: list[float]
+    pools: dict[str, PoolFigures]
+    unavailable: dict[str, str]  # the added sections that could not be read, and why
