@@ -63,7 +63,7 @@ def _whole(fields: dict[str, Any], key: str, least: int, most: int) -> int:
     if type(value) is not int or not least <= value <= most:
         raise Refusal(
             Code.INVALID_REQUEST,
-            f"`{key}` must be a whole number from {least} to {most:,}, with no quotes or decimal point, or be left out.",
+            f"`{key}` must be a whole number from {least} to {most:,}, with no quotes or decimal point, or left out.",
             param=key,
         )
     return value

@@ -47,7 +47,7 @@ _SCHEMA_FRAME = frozenset({"type", "required", "additionalProperties", "$schema"
 
 
 def pieces_of(endpoint: Endpoint, fields: Json, per_function: int) -> Pieces:
-    """Each piece takes a bounded time to find, so that a long walk can pause between any two."""
+    """Every entry of a list or object yields something, if only 0, so that a long walk can pause anywhere."""
     if endpoint is Endpoint.CHAT:
         return _chat(fields, per_function)
     if endpoint is Endpoint.COMPLETIONS:
@@ -199,21 +199,19 @@ def _function(function: Json, per_function: int) -> Pieces:
     for key, value in function.items():
         if key in ("parameters", "schema", "input_schema"):
             yield from _schema(value)
-        else:
-            yield from (0,) if key in ("type", "name", "description", "strict") else _loose(value)
+        elif key not in ("type", "name", "description", "strict"):
+            yield 1
+            yield from _loose(value)
 
 
 def _schema(schema: object, is_described: bool = False) -> Pieces:
     """The cookbook covers one level of properties. The same rule is applied to every level below it."""
-    if isinstance(schema, list):
-        for option in schema:
-            yield from _property("", option)
-    elif isinstance(schema, dict):
-        for key, value in schema.items():
-            if key in _SCHEMA_FRAME or (key == "description" and is_described):
-                yield 0
-            else:
-                yield from _keyword(key, value)
+    if not isinstance(schema, dict):
+        yield from _loose(schema)
+        return
+    for key, value in schema.items():
+        if key not in _SCHEMA_FRAME and not (key == "description" and is_described):
+            yield from _keyword(key, value)
 
 
 def _keyword(key: str, value: object) -> Pieces:
@@ -227,7 +225,8 @@ def _keyword(key: str, value: object) -> Pieces:
             yield _PER_ENUM_ITEM
             yield from _loose(item)
     elif key in ("items", "prefixItems", "anyOf", "oneOf", "allOf"):
-        yield from _schema(value if isinstance(value, list) else [value])
+        for option in value if isinstance(value, list) else [value]:
+            yield from _property("", option)
     else:
         yield key
         yield from _loose(value)

@@ -19,15 +19,19 @@ MAX_REPEATED_KEYS = 1000
 class Layout:
     """Where the members' values of one object lie, and its closing brace."""
 
-    values: dict[str, Span] = field(default_factory=dict)
-    closes_at: int = 0
+    values: dict[str, Span]
+    closes_at: int
+    is_empty: bool
+
+
+Layouts = dict[str | None, Layout]  # of the body (None), and of the objects directly in it
 
 
 @dataclass(slots=True)
 class Document:
     raw: Bytes
     fields: dict[str, Any]
-    layouts: dict[str | None, Layout] | None = None  # of the body (None) and of the objects directly in it
+    layouts: Layouts = field(default_factory=dict)  # none for a body that was parsed in one step
     cuts: tuple[Span, ...] = ()  # never passed on: a byte order mark, and members that a later one overrides
 
 

@@ -16,7 +16,7 @@ _TURN_S = 0.001
 
 
 class Pacer:
-    """Tells long work when to pause. All such work shares one turn, so that many large bodies stall no more than one."""
+    """Tells long work when to pause. All such work shares one turn, so many large bodies stall no more than one."""
 
     _paused: ClassVar[int] = 0
 

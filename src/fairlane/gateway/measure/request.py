@@ -15,6 +15,7 @@ from fairlane.policies.prompts import is_item_reference
 from fairlane.policies.refusals import Refusal
 
 MAX_NAME_CHARACTERS = 256
+MAX_FIELDS = 1000
 MAX_REFERENCES = 2000
 _HASHED_ON_THE_LOOP_BYTES = 256 * 1024
 
@@ -86,8 +87,10 @@ async def read_request(endpoint: Endpoint, raw: Bytes) -> Request:
 
 
 def _check_fields(fields: dict[str, Any]) -> None:
-    if len(fields) > 1000:
-        raise invalid("The body has more than 1,000 top-level fields. Send only those that the provider reads.")
+    if len(fields) > MAX_FIELDS:
+        raise invalid(
+            f"The body has more than {MAX_FIELDS:,} top-level fields. Send only those that the provider reads."
+        )
     for key, value in fields.items():
         if key in _TYPES:
             if value is not None and not isinstance(value, _TYPES[key][0]):

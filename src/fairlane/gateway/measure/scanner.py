@@ -8,7 +8,7 @@ from codecs import BOM_UTF8, utf_8_decode
 from typing import Any
 
 from fairlane.gateway.measure import document
-from fairlane.gateway.measure.document import WINDOW_BYTES, Bytes, Document, Layout, Span, invalid, parse_plain
+from fairlane.gateway.measure.document import WINDOW_BYTES, Bytes, Document, Layout, Layouts, Span, invalid, parse_plain
 from fairlane.gateway.measure.pausing import Steps
 from fairlane.gateway.measure.strings import read_string
 from fairlane.policies.refusals import Refusal
@@ -31,7 +31,7 @@ class _Scanner:
         self._at = 0
         self._values = 0
         self._cuts: list[Span] = []
-        self._layouts: dict[str | None, Layout] = {}
+        self._layouts: Layouts = {}
 
     def body(self) -> Steps[Document]:
         if self._raw.startswith(BOM_UTF8):
@@ -74,7 +74,7 @@ class _Scanner:
     def _object(self, depth: int, name: str | None) -> Steps[dict[str, Any]]:
         members: dict[str, Any] = {}
         extents: dict[str, Span] = {}  # from a member's key to the next member's
-        layout = Layout()
+        values: dict[str, Span] = {}
         more = yield from self._open(b"}")
         while more:
             if (yield from self._peek()) != b'"':
@@ -87,14 +87,13 @@ class _Scanner:
             first = yield from self._peek()
             value_start = self._at
             members[key] = yield from self._value(first, depth, key)
-            layout.values[key] = (value_start, self._at)
+            values[key] = (value_start, self._at)
             more = yield from self._separator(b"}")
             if key in extents:
                 self._cut(extents[key])
             extents[key] = (start, self._at)
-        layout.closes_at = self._at - 1
-        if depth == 1 or (depth == 2 and name is not None):
-            self._layouts[name] = layout
+        if depth <= 2:
+            self._layouts[name] = Layout(values, self._at - 1, is_empty=not members)
         return members
 
     def _array(self, depth: int) -> Steps[list[Any]]:

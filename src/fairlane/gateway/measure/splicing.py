@@ -1,10 +1,11 @@
 """Changes a few members of a JSON body, and leaves every other byte as it came."""
 
+import re
 from collections.abc import Mapping
 
 import orjson
 
-from fairlane.gateway.measure.document import Document, Layout
+from fairlane.gateway.measure.document import Document, Layout, Layouts
 from fairlane.gateway.measure.pausing import at_once
 from fairlane.gateway.measure.scanner import scan
 
@@ -12,9 +13,14 @@ Scalar = str | int | bool
 Changes = Mapping[str, Scalar | Mapping[str, Scalar]]
 _Edit = tuple[int, int, bytes]  # start, end, and what goes there instead
 
+_AFTER_KEY = re.compile(rb'\s*:\s*("[^"\\]*"|null|true|false)')
+
 
 def splice(document: Document, changes: Changes) -> list[bytes | memoryview]:
-    """The pieces of the changed body. A mapping is merged into the object that is there; anything else replaces."""
+    """The pieces of the changed body. A mapping is merged into the object that is there; anything else replaces.
+
+    The keys to change are plain ASCII words.
+    """
     raw = document.raw
     if not changes and not document.cuts:
         return [raw if isinstance(raw, bytes) else memoryview(raw)]
@@ -31,26 +37,33 @@ def splice(document: Document, changes: Changes) -> list[bytes | memoryview]:
 
 def _edits(document: Document, changes: Changes) -> list[_Edit]:
     edits = [(start, end, b"") for start, end in document.cuts]
-    if document.fields.keys().isdisjoint(changes):
-        return edits + _additions(changes, document.raw.rindex(b"}"), is_empty=not document.fields)
-    if document.layouts is None:  # only a small body comes without them
-        document.layouts = at_once(scan(document.raw)).layouts
-    assert document.layouts is not None
-    outer = dict(changes)
+    layouts = document.layouts or _layouts_by_search(document, changes) or at_once(scan(document.raw)).layouts
+    outer = {}
     for key, value in changes.items():
-        if isinstance(value, Mapping) and isinstance(document.fields.get(key), dict):
-            edits += _set_members(document.layouts[key], value)
-            del outer[key]
-    return edits + _set_members(document.layouts[None], outer)
+        if isinstance(document.fields.get(key), dict) and isinstance(value, Mapping):
+            edits += _set_members(layouts[key], value)
+        else:
+            outer[key] = value
+    return edits + _set_members(layouts[None], outer)
+
+
+def _layouts_by_search(document: Document, changes: Changes) -> Layouts | None:
+    """Saves scanning a small body: a key that we know it has, and whose spelling occurs once, can only be there."""
+    raw = document.raw
+    layout = Layout({}, raw.rindex(b"}"), is_empty=not document.fields)
+    for key in document.fields.keys() & changes.keys():
+        spelling = orjson.dumps(key)
+        if raw.count(spelling) != 1 or b"\\u00" in raw:  # an escape could spell it another way
+            return None
+        if not (value := _AFTER_KEY.match(raw, raw.index(spelling) + len(spelling))):
+            return None
+        layout.values[key] = value.span(1)
+    return {None: layout}
 
 
 def _set_members(layout: Layout, changes: Changes) -> list[_Edit]:
-    replaced = [(*layout.values[key], orjson.dumps(value)) for key, value in changes.items() if key in layout.values]
-    new = {key: value for key, value in changes.items() if key not in layout.values}
-    return replaced + _additions(new, layout.closes_at, is_empty=not layout.values)
-
-
-def _additions(members: Changes, closes_at: int, is_empty: bool) -> list[_Edit]:
-    if not members:
-        return []
-    return [(closes_at, closes_at, (b"" if is_empty else b",") + orjson.dumps(members)[1:-1])]
+    edits = [(*layout.values[key], orjson.dumps(value)) for key, value in changes.items() if key in layout.values]
+    if added := {key: value for key, value in changes.items() if key not in layout.values}:
+        comma = b"" if layout.is_empty else b","
+        edits.append((layout.closes_at, layout.closes_at, comma + orjson.dumps(added)[1:-1]))
+    return edits

@@ -72,6 +72,7 @@ class Tokenizer:
             elif not isinstance(piece, str):
                 assert route is not None
                 tally.add_media(piece, route)
+                await self._make_way(batch, pacer)
             elif len(piece) <= CHUNK_CHARACTERS:
                 batch.add(piece)
             else:

@@ -1,0 +1,19 @@
+import pytest
+
+from fairlane.gateway.measure.tokenizer import Tokenizer
+from fairlane.policies.endpoints import Endpoint
+from tests.gateway.measure.bodies import read, route, tenant
+
+
+@pytest.fixture
+async def tokenizer(vocabularies, tmp_path):
+    async with Tokenizer(tmp_path) as tokenizer:
+        yield tokenizer
+
+
+@pytest.fixture
+def measure(tokenizer):
+    async def measure(body, endpoint=Endpoint.CHAT, via=None, of=None):
+        return await tokenizer.envelope(await read(body, endpoint), via or route(), of or tenant())
+
+    return measure
