@@ -15,6 +15,7 @@ from fairlane.gateway.api.errors import error_answer, internal_error
 from fairlane.gateway.api.memory import BodyMemory
 from fairlane.gateway.api.models import models_router
 from fairlane.gateway.api.routers import routed_app
+from fairlane.gateway.control.control import Control
 from fairlane.gateway.control.identity import Identity
 from fairlane.gateway.core import Core
 from fairlane.policies.refusals import Code, Refusal
@@ -76,7 +77,7 @@ class _PublicApp:
         if cors.is_preflight(exchange.scope["method"], headers):
             await exchange.caller.answer(200, cors.preflight_headers(headers, control.policy.cors.origins), b"")
             return
-        identity = exchange.identity = await control.authenticate(_secret(headers))
+        identity = exchange.identity = await _authenticate(control, headers)
         if "upgrade" in headers and headers["upgrade"].lower() == "websocket":
             raise Refusal(Code.INVALID_REQUEST, "The gateway serves no WebSockets. Use POST, with stream: true.")
         body = Body(receive, headers, control.policy.max_body_bytes, self._memory, identity.tenant)
@@ -118,11 +119,16 @@ class _PublicApp:
             await exchange.caller.answer(status, headers, body)
 
 
-def _secret(headers: Mapping[str, str]) -> str:
-    """`api-key` goes first: some Azure clients send a placeholder or a token of their own as the bearer."""
-    if secret := headers.get("api-key"):
-        return secret
-    scheme, _, secret = headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not secret:
+async def _authenticate(control: Control, headers: Mapping[str, str]) -> Identity:
+    """Azure's clients may send both headers, with a placeholder or a token of their own in either."""
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    bearer = token.strip() if scheme.lower() == "bearer" else ""
+    secret = headers.get("api-key") or bearer
+    if not secret:
         raise Refusal(Code.INVALID_API_KEY, "No API key was sent. Send one as 'Authorization: Bearer KEY' or api-key.")
-    return secret.strip()
+    try:
+        return await control.authenticate(secret)
+    except Refusal as refusal:
+        if refusal.code is not Code.INVALID_API_KEY or bearer in ("", secret):
+            raise
+    return await control.authenticate(bearer)

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple, Self
 from pydantic import ByteSize, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from fairlane.gateway.ledger.address import parse_address
+
 
 class StartError(Exception):
     """The process cannot start. The message is complete, so it is shown without a traceback."""
@@ -44,7 +46,7 @@ class Settings(BaseSettings):
     viewer_token: str | None = Field(default=None, repr=False)
     call_log: bool = True
     log_format: Literal["auto", "json", "text"] = "auto"  # auto: text on a terminal, JSON otherwise
-    body_memory: ByteSize = Field(default=ByteSize(2**30), gt=0)
+    body_memory: ByteSize = Field(default=ByteSize(10**9), gt=0)
 
     @field_validator("listen", "admin_listen")
     @classmethod
@@ -56,6 +58,13 @@ class Settings(BaseSettings):
     def _trimmed(cls, secret: str | None) -> str | None:
         """A secret mounted from a file often ends with a newline."""
         return (secret or "").strip() or None
+
+    @field_validator("redis_url", "jobs_redis_url")
+    @classmethod
+    def _is_a_redis_url(cls, url: str | None) -> str | None:
+        if url is not None:
+            parse_address(url)
+        return url
 
 
 def load_settings(**flags: object) -> Settings:

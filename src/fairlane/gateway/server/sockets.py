@@ -20,7 +20,7 @@ class Sockets(NamedTuple):
 def bound_sockets(settings: Settings) -> Iterator[Sockets]:
     admin_address = Address.parse(settings.admin_listen)
     try:
-        require_token_beyond_loopback(admin_address.host, settings.admin_token)
+        require_token_beyond_loopback(admin_address.host, settings.admin_token, settings.viewer_token)
     except ValueError as error:
         raise StartError(str(error)) from None
     with _bind(Address.parse(settings.listen), "--listen") as public, _bind(admin_address, "--admin-listen") as admin:
