@@ -4,7 +4,7 @@ from fairlane.policies.amounts import Envelope
 from fairlane.policies.endpoints import Endpoint
 from fairlane.policies.refusals import Code, Refusal
 from fairlane.policies.schema import Users
-from tests.gateway.measure.bodies import chat, per_minute, route, tenant, words
+from tests.gateway.measure.bodies import chat, per_minute, read, route, tenant, words
 
 HI = 8
 FILE = {"type": "file", "file": {"file_id": "file-1"}}
@@ -94,6 +94,13 @@ async def test_a_tenants_refusal_names_the_limit_and_the_remedy_unless_it_is_obs
     refusal = await too_large(measure(body, of=tenant(**settings)))
     assert [words for words in said if words not in refusal.message] == []
     assert await measure(body, of=tenant(**settings, mode="observe")) == await measure(body)
+
+
+@pytest.mark.parametrize(("body", "noted"), [(chat(), False), (chat(words(200)), True), (chat(max_tokens=101), True)])
+async def test_an_observed_call_over_a_maximum_is_noted(tokenizer, body, noted):
+    request = await read(body)
+    await tokenizer.envelope(request, route(), tenant(mode="observe", max_input_tokens=100, max_output_tokens=100))
+    assert request.would_be_refused is noted
 
 
 async def test_a_pools_limit_binds_an_observed_tenant(measure):

@@ -95,6 +95,17 @@ def test_a_long_string_reads_the_same_wherever_its_windows_end(parts, offset, wi
         assert at_once(scanner.scan(raw)).fields == json.loads(raw)
 
 
+@settings(max_examples=100)
+@given(st.lists(spaced(values), min_size=1, max_size=5), st.integers(1, 200))
+def test_a_long_array_reads_the_same_wherever_its_runs_end(items, run_bytes):
+    raw = ('{"items":[' + ",".join(items * 5) + '],"after":[{},[],"",1,2]}').encode()
+    with (
+        patch.object(scanner, "_RUN_BYTES", run_bytes),
+        patch.object(scanner._Scanner, "_container_in_one_window", return_value=None),
+    ):
+        assert at_once(scanner.scan(raw)).fields == json.loads(raw)
+
+
 @pytest.mark.parametrize("ensure_ascii", [True, False])
 def test_a_body_of_many_windows_reads_the_same(ensure_ascii):
     body = {

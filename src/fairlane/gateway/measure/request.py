@@ -45,6 +45,7 @@ class Request:
     conversation: bool = False
     referred_ids: tuple[str, ...] = ()  # a previous response, and items given by reference
     encrypted_digests: tuple[str, ...] = ()
+    would_be_refused: bool = False  # once measured: only `mode: observe` got it past its tenant's maximum sizes
 
     @property
     def fields(self) -> dict[str, Any]:

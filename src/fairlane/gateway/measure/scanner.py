@@ -16,7 +16,8 @@ from fairlane.policies.refusals import Refusal
 _SPACE_BYTES = b" \t\r\n"
 _SPACE = re.compile(rb"[ \t\r\n]*+")
 _SCALAR = re.compile(rb"true|false|null|-?(?:0|[1-9][0-9]*+)(\.[0-9]++)?([eE][-+]?[0-9]++)?")
-_TOKEN_IDS = re.compile(rb"(?:(?:0|[1-9][0-9]{0,9}+),[ \t\r\n]*+)++")
+_RUN_BYTES = 8 * 1024
+_ITEM_ENDINGS = {b"{": b"},", b"[": b"],", b'"': b'",'}
 _WORDS = {b"true": True, b"false": False, b"null": None}
 _EXACT_DIGITS = 600  # Python may refuse to convert more, and no field that we read has so many
 
@@ -98,19 +99,34 @@ class _Scanner:
 
     def _array(self, depth: int) -> Steps[list[Any]]:
         items: list[Any] = []
+        singly_until = 0
         more = yield from self._open(b"]")
         while more:
             first = yield from self._peek()
-            if run := _TOKEN_IDS.match(self._raw, self._at, self._at + WINDOW_BYTES // 4):
-                ids = parse_plain(f"[{run[0].decode().rstrip()[:-1]}]")[0]
-                self._count(len(ids))
-                items += ids
-                self._at = run.end()
+            if self._at >= singly_until and (run := self._run_of_items(first, depth)):
+                items += run
                 yield
             else:
+                if self._at >= singly_until:
+                    singly_until = self._at + _RUN_BYTES
                 items.append((yield from self._value(first, depth, None)))
-                more = yield from self._separator(b"]")
+            more = yield from self._separator(b"]")
         return items
+
+    def _run_of_items(self, first: Bytes, depth: int) -> list[Any]:
+        """Many small items in one step. Where the last of them ends is a guess, and a wrong guess does not parse."""
+        ending = _ITEM_ENDINGS.get(bytes(first), b",")
+        found = self._raw.rfind(ending, self._at, self._at + _RUN_BYTES)
+        if found < 0:
+            return []
+        try:
+            text = f"[{self._raw[self._at : found + len(ending) - 1].decode()}]"
+            items, end = parse_plain(text)
+        except (ValueError, RecursionError):
+            return []
+        self._count(document.count_values(items, depth - 1))
+        self._at += len(text[1 : end - 1].encode())
+        return list(items)
 
     def _scalar(self) -> object:
         match = _SCALAR.match(self._raw, self._at, self._at + WINDOW_BYTES)

@@ -15,7 +15,7 @@ from fairlane.gateway.measure.vocabularies import OLDER, VOCABULARIES, load_voca
 from fairlane.policies.amounts import Envelope
 from fairlane.policies.counting import Tally, tokens_for_bytes
 from fairlane.policies.endpoints import Endpoint
-from fairlane.policies.envelope import Demand, envelope_for
+from fairlane.policies.envelope import Demand, envelope_for, over_tenants_maximum
 from fairlane.policies.prompts import Piece, pieces_of
 from fairlane.policies.schema import Route, Tenant
 
@@ -55,7 +55,10 @@ class Tokenizer:
             name = vocabulary_name(route.provider_model)
             pieces = pieces_of(request.endpoint, request.fields, per_function=10 if name == OLDER else 7)
             await self._add_up(pieces, tally, name, tenant.name, route)
-        return envelope_for(Demand(request.endpoint, request.caps, *tally.input_tokens(route)), route.pool, tenant)
+        demand = Demand(request.endpoint, request.caps, *tally.input_tokens(route))
+        if tenant.mode == "observe":
+            request.would_be_refused = over_tenants_maximum(demand, tenant) is not None
+        return envelope_for(demand, route.pool, tenant)
 
     async def count_text(self, model: str, text: str) -> int:
         """The tokens of plain text, such as an answer that came without its usage."""
