@@ -105,7 +105,7 @@ class Authority:
     def find(self, key_id: str) -> Key | None:
         return self.in_file.get(key_id) or self.stored.get(key_id)
 
-    def keys(self) -> Iterator[Key]:
+    def all_keys(self) -> Iterator[Key]:
         return iter((self.stored | self.in_file).values())
 
     def state_of(self, key_id: str, tenant: str) -> KeyState:

@@ -52,9 +52,9 @@ class Control:
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(running(self._mirror.run()))
-            stack.push_async_callback(self.rollout.leave)
             await self.rollout.step()
             await stack.enter_async_context(running(self.rollout.run()))
+            stack.push_async_callback(self.rollout.leave)
             await stack.enter_async_context(running(watch(self._watched, self._marks, self._take_change)))
             self._stack = stack.pop_all()
         return self

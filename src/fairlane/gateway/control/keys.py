@@ -72,7 +72,7 @@ class Keys:
 
     async def list(self, tenant: str | None = None) -> Sequence[KeyFacts]:
         await self._mirror.catch_up()
-        keys = [key for key in self._authority.keys() if tenant in (None, key.tenant)]
+        keys = [key for key in self._authority.all_keys() if tenant in (None, key.tenant)]
         if tenant is not None and not keys:
             require_name("tenant", tenant, self._authority.policy.tenants)
         return [self._facts(key) for key in sorted(keys, key=lambda key: (key.tenant, key.created_at or 0))]

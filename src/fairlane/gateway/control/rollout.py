@@ -7,8 +7,10 @@ an operator loads it on purpose, so a restart with an old file changes nothing.
 import asyncio
 import contextlib
 import logging
+import math
 import os
 import socket
+import time
 from collections.abc import Callable
 from importlib.metadata import version
 
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 
 HANDOVER_S = 30.0  # long enough for the only replica with the newest file to restart
 _REPORT_EVERY_S = 1.0
+_GAP_S = 5.0
 _RECORD = "policy"
 
 
@@ -52,7 +55,8 @@ class Rollout:
         self.file_problem: str | None = None
         self._fleet, self._mirror, self._apply = fleet, mirror, apply
         self._file = self._running = file
-        self._chosen = False
+        self._chosen = self._has_left = False
+        self._reported_at = self._steady_since = -math.inf
         self._ranks: dict[str, int] = {}  # of the file and of the fleet's policy
         self._considered: tuple[str, str] | None = None  # their digests, when a policy was last taken or declined
         self._fleet_problem: str | None = None
@@ -80,6 +84,8 @@ class Rollout:
     async def step(self) -> None:
         """Report, and settle on a policy. While Redis is away nothing changes, and a later step does it."""
         async with self._stepping:
+            if self._has_left:
+                return
             try:
                 await self._report()
                 if await self._follow():
@@ -91,9 +97,11 @@ class Rollout:
                 log.exception("Could not agree on a policy with the fleet")
 
     async def leave(self) -> None:
+        self._has_left = True
         if self._mirror.in_touch:
-            with contextlib.suppress(Refusal):
-                await self._fleet.leave(self._id)
+            async with self._stepping:  # so that no report lands after the farewell
+                with contextlib.suppress(Refusal):
+                    await self._fleet.leave(self._id)
 
     def _take_record(self, name: str, value: bytes) -> None:
         if name == _RECORD:
@@ -107,10 +115,20 @@ class Rollout:
         in_force = RankedPolicy(digest, self._ranks.get(digest, 0))
         standing = await self._fleet.report(self.replica, self._ranks.get(file.digest, 0), chosen, in_force)
         self._ranks = {digest: standing.fleet_rank, file.digest: standing.file_rank}
+        # Time in which this replica could not report says nothing about the others: Redis may have been away.
+        standing = standing._replace(unheld_s=min(standing.unheld_s, self._note_report()))
         if chosen and file is self._file:
             self._chosen = False
         if shared is None or (digest != file.digest and takes_over(standing, not self.joined.is_set())):
             await self._publish(file, replaces=shared)
+
+    def _note_report(self) -> float:
+        """For how many seconds reports have gone through without a gap."""
+        now = time.monotonic()
+        if now - self._reported_at > _GAP_S:
+            self._steady_since = now
+        self._reported_at = now
+        return now - self._steady_since
 
     async def _publish(self, file: Policy, replaces: SharedPolicy | None) -> None:
         value = msgspec.json.encode(SharedPolicy(file.digest, file.source, self._mirror.now_s()))

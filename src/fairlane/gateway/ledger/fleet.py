@@ -55,7 +55,7 @@ class Fleet:
 
     async def leave(self, replica_id: str) -> None:
         await self._store.command("HDEL", _DESCRIPTIONS, replica_id, key=_DESCRIPTIONS)
-        await self._store.command("ZREM", _REPLICAS, replica_id, key=_REPLICAS)
+        await self._store.command("ZREM", _REPLICAS, replica_id, key=_REPLICAS)  # if this fails, silence does it
 
     async def replicas(self) -> list[Replica]:
         descriptions = await self._store.command("HVALS", _DESCRIPTIONS, key=_DESCRIPTIONS)

@@ -1,0 +1,3 @@
+from tests.support.controls import replicas
+
+__all__ = ["replicas"]

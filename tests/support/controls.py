@@ -1,0 +1,70 @@
+"""The control part of several replicas in one process, each with a policy file of its own."""
+
+import contextlib
+import itertools
+import json
+
+import pytest
+
+from fairlane.gateway.control.authority import hash_key
+from fairlane.gateway.control.control import Control
+from fairlane.gateway.ledger.store import Store
+from fairlane.policies.refusals import Refusal
+from tests.support.waiting import PATIENCE_S
+
+POOL = {"base_url": "http://127.0.0.1:9/v1", "models": ["m"], "limits": {"slots": 4}}
+
+
+def file_key(tenant):
+    return f"key-of-{tenant}"
+
+
+def policy_text(weight=1, tenants=("search", "ingest"), pool=None):
+    """Policies in these tests are told apart by the weight of their tenants."""
+    keyed = {name: {"weight": weight, "keys": [{"sha256": hash_key(file_key(name))}]} for name in tenants}
+    return json.dumps({"version": 1, "pools": {"main": POOL | (pool or {})}, "tenants": keyed})
+
+
+def weight_in(control):
+    return control.policy.tenants["search"].weight
+
+
+async def verdict(control, secret):
+    """The tenant's name, or the code of the refusal."""
+    try:
+        return (await control.authenticate(secret)).tenant
+    except Refusal as refusal:
+        return refusal.code
+
+
+class Replicas:
+    def __init__(self, folder, redis_url):
+        self.redis_url = redis_url
+        self.files = {}
+        self._paths = (folder / f"policy-{number}.yaml" for number in itertools.count())
+        self._stacks = {}
+
+    async def start(self, text=None):
+        path = next(self._paths)
+        path.write_text(text or policy_text())
+        async with contextlib.AsyncExitStack() as stack:
+            store = await stack.enter_async_context(Store(self.redis_url, timeout_s=PATIENCE_S))
+            control = await stack.enter_async_context(Control(store, path))
+            self.files[control], self._stacks[control] = path, stack.pop_all()
+        return control
+
+    def edit(self, control, text):
+        draft = self.files[control].with_suffix(".draft")
+        draft.write_text(text)
+        draft.replace(self.files[control])
+
+    async def stop(self, *controls):
+        for control in controls or list(self._stacks):
+            await self._stacks.pop(control).aclose()
+
+
+@pytest.fixture
+async def replicas(tmp_path, redis_url):
+    started = Replicas(tmp_path, redis_url)
+    yield started
+    await started.stop()
