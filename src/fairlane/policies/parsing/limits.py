@@ -1,6 +1,6 @@
 """`limits`, for a pool, a tenant or a user."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from math import ceil
 
@@ -50,13 +50,13 @@ def paced(limits: Limits, pacing_s: tuple[float, ...]) -> Limits:
     return Limits((*limits.rates, *added), limits.slots)
 
 
-def check_caps(section: Section, caps: Limits, pools: Mapping[str, Limits]) -> None:
-    """A cap that is above the same limit of every pool it applies in can never bind, so it is a mistake."""
+def caps_above(caps: Limits, pools: Mapping[str, Limits]) -> Iterator[tuple[str, str]]:
+    """The settings whose cap is above the same limit of every pool, and so can never bind, each with a message."""
     if not pools:
         return
     if caps.slots and all(pool.slots and pool.slots < caps.slots for pool in pools.values()):
         largest = max(pools, key=lambda name: pools[name].slots or 0)
-        section.complain("slots", _above(f"{caps.slots} slots", largest, pools[largest].slots))
+        yield "slots", _above(f"{caps.slots} slots", largest, pools[largest].slots)
     for cap in caps.rates:
         lower = {
             name: rate.amount
@@ -66,7 +66,7 @@ def check_caps(section: Section, caps: Limits, pools: Mapping[str, Limits]) -> N
         }
         if len(lower) == len(pools):
             largest = max(lower, key=lower.__getitem__)
-            section.complain(cap.resource, _above(str(cap), largest, lower[largest]))
+            yield cap.resource, _above(str(cap), largest, lower[largest])
 
 
 def _above(cap: str, pool: str, limit: int | None) -> str:

@@ -78,11 +78,12 @@ class Reading:
 class Section:
     """A mapping with known names. A setting that is null counts as left out."""
 
-    __slots__ = ("node", "nodes", "reading")
+    __slots__ = ("_known", "node", "nodes", "reading")
 
     def __init__(self, reading: Reading, node: Node, known: Collection[str]) -> None:
         self.reading = reading
         self.node = node
+        self._known = known
         self.nodes = reading.mapping(node)
         for name, child in self.nodes.items():
             if name not in known:
@@ -113,7 +114,7 @@ class Section:
 
     def require(self, name: str, example: str) -> None:
         node = self.find(name)
-        misspelt = node is None and closest(name, [other for other in self.nodes if other != name])
+        misspelt = node is None and closest(name, [other for other in self.nodes if other not in self._known])
         if (node is None or node.value in ([], {})) and not misspelt and isinstance(self.node.value or {}, dict):
             self.complain(name, f"It is missing or empty. Add it, like `{name}: {example}`.")
 

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from fairlane.policies import units
 from fairlane.policies.parsing import scalars
 from fairlane.policies.parsing.document import Node
-from fairlane.policies.parsing.limits import LIMITS, check_caps, read_limits
+from fairlane.policies.parsing.limits import LIMITS, caps_above, read_limits
 from fairlane.policies.parsing.sections import Reading, Section, stated
 from fairlane.policies.schema import Budget, FileKey, JobBounds, Limits, QueueBounds, Tenant, Users, Webhook
 from fairlane.policies.schema.tenants import Mode
@@ -47,7 +47,7 @@ class TenantReader:
         limits = read_limits(caps)
         pools = self._allowed_pools(section, caps)
         usable = self._pools if pools is None else {pool: self._pools[pool] for pool in pools}
-        check_caps(caps, limits, usable)
+        _check_caps(section, caps, limits, usable)
         settings = stated(
             weight=section.get("weight", scalars.weight),
             models=section.many("models", scalars.model),
@@ -74,7 +74,7 @@ class TenantReader:
         for pool, settings in node.value.items():
             own = Section(self._reading, settings, ("limits",)).section("limits", LIMITS)
             if self._reading.scalar(replace(settings, value=pool), known):
-                check_caps(own, read_limits(own), {pool: self._pools[pool]})
+                _check_caps(section, own, read_limits(own), {pool: self._pools[pool]})
                 both = replace(own.node, value=caps.nodes | own.nodes)
                 allowed[pool] = read_limits(Section(self._reading, both, LIMITS))
         return allowed
@@ -98,12 +98,22 @@ class TenantReader:
 
 def _overlay(base: Node, own: Node) -> Node:
     """Mappings merge setting by setting. Anything else, null included, replaces what it would inherit."""
+    if isinstance(base.value, dict) and own.value == "":
+        return base
     if not (isinstance(base.value, dict) and isinstance(own.value, dict)):
         return own
     merged = dict(base.value)
     for name, node in own.value.items():
         merged[name] = _overlay(merged[name], node) if name in merged and name not in _REPLACED_WHOLE else node
     return Node(merged, own.line, own.setting)
+
+
+def _check_caps(tenant: Section, section: Section, caps: Limits, pools: Mapping[str, Limits]) -> None:
+    """A default was checked against all pools. A tenant with only a small pool may still inherit it."""
+    for setting, message in caps_above(caps, pools):
+        is_default = section.node_for(setting).setting.startswith("tenant_defaults")
+        if not is_default or tenant.node.setting == "tenant_defaults":
+            section.complain(setting, message)
 
 
 def _sha256(text: str) -> str:
@@ -144,7 +154,7 @@ def _users(tenant: Section, pools: Mapping[str, Limits]) -> Users | None:
     section.require("from", '"header:X-User-Id"')
     caps = section.section("limits", LIMITS)
     limits = read_limits(caps)
-    check_caps(caps, limits, pools)
+    _check_caps(tenant, caps, limits, pools)
     users = section.get("from", _user_source)
     return users and replace(users, limits=limits)
 

@@ -1,0 +1,1 @@
+"""The work behind `fairlane init` and `fairlane check`."""

@@ -1,0 +1,140 @@
+"""What a valid policy does that its author may not expect."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from ipaddress import ip_address
+from typing import Literal
+from urllib.parse import urlsplit
+
+from fairlane.policies.schema import Policy, Pool, Resource, Tenant
+from fairlane.policies.schema.globs import is_glob
+from fairlane.policies.shares import can_reach
+
+_MAX_NAMES_SHOWN = 5
+_LEAST_SAFE_LEASE_S = 3.0
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    level: Literal["error", "warning", "note"]
+    code: str  # stable, for scripts
+    message: str
+
+
+def advise(policy: Policy) -> list[Finding]:
+    findings: list[Finding] = []
+    unreached = dict(policy.tenants)
+    for pool in policy.pools.values():
+        tenants = [tenant for tenant in policy.tenants.values() if can_reach(tenant, pool)]
+        findings += [*_on_pool(pool), *_on_tenants_in(pool, tenants)]
+        for tenant in tenants:
+            unreached.pop(tenant.name, None)
+    if unreached:
+        message = f"No pool serves any model allowed to {_tenants([*unreached.values()])}. Check `models` and `pools`."
+        findings.append(Finding("warning", "no_models", message))
+    return [*findings, *_open_envelopes(policy), *_on_policy(policy)]
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _on_pool(pool: Pool) -> Iterator[Finding]:
+    name = f"Pool {pool.name!r}"
+    if not pool.limits:
+        yield Finding("warning", "no_limits", f"{name} has no limits, so no call waits and nothing is shared fairly.")
+    if "stored_chat" in pool.evidence:
+        message = f"{name} has stored_chat evidence: its provider is told to keep every chat's prompt and answer."
+        yield Finding("warning", "stored_chat", message)
+    if "occupancy" in pool.evidence:
+        message = f"{name} has occupancy evidence, which is sound only if its URL leads to exactly one server."
+        yield Finding("note", "occupancy", message)
+    elif pool.preset.occupancy:
+        message = f"{name}: if its URL leads to one server, `evidence: [occupancy]` frees lost calls' slots sooner."
+        yield Finding("note", "occupancy_unused", message)
+    has_key = pool.api_key_env or pool.api_key_file or pool.api_key_command
+    if has_key and pool.base_url.startswith("http:") and not is_loopback(pool.base_url):
+        yield Finding("warning", "plain_http", f"{name} sends its key and the prompts unencrypted. Prefer https.")
+
+
+def _on_tenants_in(pool: Pool, tenants: Sequence[Tenant]) -> Iterator[Finding]:
+    unpriced = [model for model in pool.models if not pool.has_price(model)]
+    spenders = [
+        tenant
+        for tenant in tenants
+        if any(budget.unit == "usd" for budget in tenant.budgets)
+        and any(is_glob(model) or tenant.may_call(model) for model in unpriced)
+    ]
+    if spenders:
+        yield Finding(
+            "warning",
+            "unpriced",
+            f"Pool {pool.name!r} has no price for {_some(unpriced)}, so those calls take nothing from the usd budget "
+            f"of {_tenants(spenders)}. Add `prices`.",
+        )
+    if too_large := [tenant for tenant in tenants if _cap_never_fits(pool, tenant)]:
+        yield Finding(
+            "warning",
+            "cap_never_fits",
+            f"In pool {pool.name!r}, max_output_tokens of {_tenants(too_large)} is more than a token limit holds, so "
+            "every call without a cap of its own is refused. Lower max_output_tokens.",
+        )
+
+
+def _cap_never_fits(pool: Pool, tenant: Tenant) -> bool:
+    if tenant.max_output_tokens is None or tenant.mode == "observe" or not pool.preset.reserves_output:
+        return False
+    rates = (
+        *pool.limits.rates,
+        *tenant.limits_in(pool.name).rates,
+        *(tenant.users.limits.rates if tenant.users else ()),
+    )
+    room = {Resource.TOKENS: tenant.max_output_tokens + 1, Resource.OUTPUT_TOKENS: tenant.max_output_tokens}
+    return any(rate.amount < room.get(rate.resource, 0) for rate in rates)
+
+
+def _open_envelopes(policy: Policy) -> Iterator[Finding]:
+    uncapped = [each for each in policy.tenants.values() if each.max_output_tokens is None or each.mode == "observe"]
+    pools: list[str] = []
+    tenants: dict[str, Tenant] = {}
+    for pool in policy.pools.values():
+        if exposed := {each.name: each for each in uncapped if can_reach(each, pool) and _counts_output(pool, each)}:
+            pools.append(pool.name)
+            tenants |= exposed
+    if pools:
+        yield Finding(
+            "note",
+            "open_envelope",
+            f"Open envelope for {_tenants([*tenants.values()])} in {_some(pools)}: a call with no cap reserves only "
+            "assumed_output_tokens, so a longer answer can overrun a token limit or budget. max_output_tokens closes "
+            "it, but a low one gives reasoning models an empty, paid answer.",
+        )
+
+
+def _counts_output(pool: Pool, tenant: Tenant) -> bool:
+    rates = (*pool.limits.rates, *tenant.limits_in(pool.name).rates)
+    return bool(tenant.budgets) or any(rate.resource in (Resource.TOKENS, Resource.OUTPUT_TOKENS) for rate in rates)
+
+
+def _on_policy(policy: Policy) -> Iterator[Finding]:
+    if not policy.tenants:
+        yield Finding("warning", "no_tenants", "There are no tenants, so nobody can call. Add one under `tenants`.")
+    if observed := [tenant for tenant in policy.tenants.values() if tenant.mode == "observe"]:
+        message = f"The caps of {_tenants(observed)} are only counted, not enforced (`mode: observe`)."
+        yield Finding("note", "observe", message)
+    if policy.lease_s < _LEAST_SAFE_LEASE_S:
+        message = f"With a lease of {policy.lease_s:g}s, a short stall of a replica turns its calls into unknowns."
+        yield Finding("warning", "short_lease", message)
+
+
+def _tenants(tenants: Sequence[Tenant]) -> str:
+    return f"tenant{'s' if len(tenants) > 1 else ''} {_some([tenant.name for tenant in tenants])}"
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MAX_NAMES_SHOWN
+    return ", ".join(map(repr, names[:_MAX_NAMES_SHOWN])) + (f" and {more:,} more" if more > 0 else "")
