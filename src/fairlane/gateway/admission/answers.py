@@ -1,0 +1,98 @@
+"""Settles and relays an answer that came in one piece, a provider's error included."""
+
+from fairlane.gateway.admission.call import Call
+from fairlane.gateway.admission.headers import NEVER_RETRY, answer_headers
+from fairlane.gateway.admission.misses import Miss, ProviderError
+from fairlane.gateway.admission.parts import Parts
+from fairlane.gateway.admission.passage import Passage
+from fairlane.gateway.admission.references import STORING, remember
+from fairlane.gateway.admission.settlement import NOTHING, Books, usage_from
+from fairlane.gateway.ledger.claims import StoredAnswer
+from fairlane.gateway.provider.answers import summarize
+from fairlane.gateway.provider.reply import Reply
+from fairlane.policies.provider_errors import Kind, Verdict, judge
+from fairlane.policies.refusals import Code, Refusal
+from fairlane.reconciler.ports import BACKGROUND
+
+_UNSTATED_PAUSE_S = 1.0
+_OVERLOAD_BACKOFF_S = 0.25
+
+
+def auth_failed(pool_name: str) -> Refusal:
+    return Refusal(
+        Code.PROVIDER_AUTH_FAILED,
+        f"The provider of pool {pool_name!r} refused the gateway's own key. Yours is fine. "
+        "Tell the gateway's operator.",
+    )
+
+
+class Answers:
+    def __init__(self, parts: Parts, books: Books) -> None:
+        self._parts = parts
+        self._books = books
+
+    async def relay(self, passage: Passage, reply: Reply, body: bytes) -> Miss | None:
+        call, headers = passage.call, reply.headers
+        assert passage.ticket is not None
+        if reply.status < 300:
+            await self._settle_success(passage, reply, body)
+        else:
+            verdict = judge(passage.route.pool.preset, reply.status, reply.provider_headers, body)
+            self.note_problem(call, verdict.kind)
+            if verdict.kind not in (Kind.GATEWAY, Kind.OTHER):
+                return await self._not_run(passage, reply, body, verdict)
+            await self._settle_error(passage, reply, body, verdict)
+            if verdict.forbids_retry:
+                headers.append(NEVER_RETRY)
+        call.status = reply.status
+        await passage.caller.answer(reply.status, answer_headers(call, headers, passage.ticket.headroom), body)
+        return None
+
+    def note_problem(self, call: Call, problem: str) -> None:
+        call.attempts[-1].problem = problem
+        self._parts.ledgers[call.pool].count_provider_error(call.identity.tenant, call.call_class, problem)
+
+    async def _settle_success(self, passage: Passage, reply: Reply, body: bytes) -> None:
+        call, summary = passage.call, summarize(passage.call.endpoint, body)
+        assert passage.ticket is not None
+        call.response_id = summary.response_id
+        runs_on = call.endpoint in STORING and summary.status in ("queued", "in_progress") and summary.response_id
+        if runs_on:
+            passage.ticket.saw_response_id(summary.response_id)
+        if call.endpoint in STORING:
+            await remember(self._parts.owners, call.identity.tenant, summary, call.pool, call.model)
+        if passage.claim:
+            await self._books.keep(passage, _stored(reply, body))
+        if runs_on:
+            self._books.lose(passage, BACKGROUND)
+            call.outcome = "completed"  # for its caller; the pool's books stay open until the response ends
+        else:
+            outcome = "failed" if summary.status == "failed" else "completed"
+            self._books.settle(passage, outcome, usage_from(passage, summary))
+
+    async def _settle_error(self, passage: Passage, reply: Reply, body: bytes, verdict: Verdict) -> None:
+        if verdict.kind is Kind.GATEWAY:
+            self._books.lose(passage, "gateway_error", passage.route.pool.grace_s, NOTHING)
+            return
+        if passage.claim:
+            await self._books.keep(passage, _stored(reply, body))
+        self._books.settle(passage, "failed", NOTHING)
+
+    async def _not_run(self, passage: Passage, reply: Reply, body: bytes, verdict: Verdict) -> Miss:
+        call, error = passage.call, ProviderError(reply.status, reply.headers, body)
+        passage.may_have_run = False
+        if verdict.kind is Kind.AUTH:
+            self._books.fail_unrun(passage, sent=True)
+            if call.job is not None:
+                await call.job.surely_not_run()
+            raise auth_failed(call.pool)
+        if verdict.kind is not Kind.THROTTLED:
+            return Miss(verdict.kind, error, verdict.retry_after_s or _OVERLOAD_BACKOFF_S, verdict.may_resend)
+        pool = self._parts.ledgers[call.pool]
+        pool.pause(_UNSTATED_PAUSE_S if verdict.retry_after_s is None else verdict.retry_after_s)
+        pool.learn(reply.observed or {}, True)
+        return Miss(verdict.kind, error, may_resend=verdict.may_resend)
+
+
+def _stored(reply: Reply, body: bytes) -> StoredAnswer:
+    return StoredAnswer(reply.status, reply.provider_headers.get("content-type", "application/json"), body)
