@@ -132,7 +132,7 @@ def _on_policy(policy: Policy) -> Iterator[Finding]:
 
 
 def _tenants(tenants: Sequence[Tenant]) -> str:
-    return f"tenant{'s' if len(tenants) > 1 else ''} {_some([tenant.name for tenant in tenants])}"
+    return f"tenant{'s' if len(tenants) > 1 else ''} {_some(sorted(tenant.name for tenant in tenants))}"
 
 
 def _some(names: Sequence[str]) -> str:

@@ -31,7 +31,7 @@ def pool_amounts(pool: Pool) -> Amounts:
 
 
 def shares_in(policy: Policy, pool: Pool) -> dict[str, Share]:
-    tenants = [tenant for tenant in policy.tenants.values() if can_reach(tenant, pool)]
+    tenants = [tenant for _, tenant in sorted(policy.tenants.items()) if can_reach(tenant, pool)]
     rivals = dict.fromkeys(policy.classes, 0.0)
     for tenant in tenants:
         for name in tenant.classes:

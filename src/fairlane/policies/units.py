@@ -6,7 +6,7 @@ from decimal import Decimal
 MAX_AMOUNT = 10**15  # the ledger counts in doubles, which are exact up to 2**53
 _MAX_DURATION_S = 400 * 86_400
 
-_GAP = "[ _'\u00a0\u202f]"
+_GAP = "[ _'\u202f]"
 _NUMBER = re.compile(
     rf"(?P<digits>[1-9]\d{{0,2}}(?:(?:,\d{{3}})+|(?:{_GAP}\d{{3}})+)|\d*)(?P<fraction>\.\d+)?(?P<power>e[+-]?\d\d?)?"
     r"\s*(?P<unit>[a-z%]*)",

@@ -6,7 +6,6 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from fairlane.gateway.control.keys import count_stored_keys
-from fairlane.gateway.ledger.address import BadRedisUrl
 from fairlane.gateway.ledger.health import RedisFacts, inspect_redis
 from fairlane.gateway.ledger.private_redis import private_url
 from fairlane.gateway.ledger.store import Store, StoreUnavailable
@@ -46,8 +45,6 @@ async def _inspect(storage: Storage, role: str, url: str, settings: Settings, re
         async with Store(url, settings.redis_timeout_s) as store:
             facts = storage.servers[role] = await inspect_redis(store)
             stored_keys = await count_stored_keys(store) if role == "ledger" and not facts.appendonly else 0
-    except BadRedisUrl as error:
-        storage.findings.append(Finding("error", "redis_url", f"{prefix}The Redis URL cannot be used: {error}"))
     except StoreUnavailable as error:
         if required:
             storage.findings.append(Finding("error", "redis_unavailable", f"{prefix}{error.reason}"))

@@ -47,7 +47,8 @@ def decode(source: bytes | str) -> str:
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise Unreadable(line, "This line is not UTF-8. Save the file as UTF-8.") from None
-    return re.sub(r"\r+\n|\r", "\n", text.removeprefix("\ufeff"))
+    text = text.removeprefix("\ufeff").replace("\u00a0", " ")  # text copied from a web page has no-break spaces
+    return re.sub(r"\r+\n|\r", "\n", text)
 
 
 def read_document(text: str, problems: list[Problem]) -> Node:
@@ -70,6 +71,9 @@ def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> Unreadable:
     context, line = error.context or "", lines[at - 1]
     if "\t" in line[: len(line) - len(line.lstrip())] and "flow" not in context:
         return Unreadable(at, "This line is indented with a tab, which YAML forbids. Use spaces.")
+    for number, text in enumerate(lines[:at], 1):
+        if text.lstrip().startswith(("```", "//")):
+            return Unreadable(number, "This line is a Markdown fence or a // comment. Remove it, or start it with #.")
     if "alias" in context:
         advice = 'Put a value that starts with * in quotes, like "*".'
     elif "flow" in context or "quoted" in context:
