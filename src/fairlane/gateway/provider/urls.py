@@ -1,0 +1,35 @@
+"""Where on a provider's origin each call goes."""
+
+from urllib.parse import quote, urlsplit
+
+from fairlane.policies.endpoints import Endpoint
+from fairlane.policies.schema import Pool
+
+_BY_DEPLOYMENT = (Endpoint.CHAT, Endpoint.COMPLETIONS, Endpoint.EMBEDDINGS)
+
+
+class Targets:
+    def __init__(self, pool: Pool) -> None:
+        url = urlsplit(pool.base_url)
+        self._base = quote(url.path.rstrip("/"), safe="/%:@+,=")
+        version = f"api-version={quote(pool.api_version)}" if pool.api_version else ""
+        self._query = "&".join(filter(None, (url.query, version)))
+        # Azure's dated API names the deployment in the path. Its /openai/v1, like everyone else, reads the body.
+        self._by_deployment = bool(version) and self._base.endswith("/openai")
+        self._fixed = {endpoint: self.of_path(endpoint.value) for endpoint in Endpoint}
+
+    def of_call(self, endpoint: Endpoint, provider_model: str) -> str:
+        if self._by_deployment and endpoint in _BY_DEPLOYMENT:
+            return self.of_path(f"deployments/{segment(provider_model)}/{endpoint.value}")
+        return self._fixed[endpoint]
+
+    def of_path(self, path: str, query: str = "") -> str:
+        """A path is below the base URL. With a leading slash it is beside `/v1`, where servers keep their gauges."""
+        full = f"{self._base.removesuffix('/v1')}{path}" if path.startswith("/") else f"{self._base}/{path}"
+        query = "&".join(filter(None, (self._query, query)))
+        return quote(f"{full}?{query}" if query else full, safe="/%:@+,=?&[]", errors="replace")
+
+
+def segment(name: str) -> str:
+    """A caller's text as one part of a path, from which it cannot climb out."""
+    return quote(name, safe="", errors="replace") if name.strip(".") else "-"
