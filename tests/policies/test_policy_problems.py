@@ -1,8 +1,7 @@
 from pathlib import Path
+from random import Random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from fairlane.policies.parsing import PolicyError, parse_policy
 
@@ -164,11 +163,12 @@ FULL = (Path(__file__).parent / "every_setting.yaml").read_text()
 PIECES = ["", "{}", "[]", "[[]]", "null", "{a: b}", ":", ",", "\n", "  ", "'", "*", "&x ", "? ", "-", "0", "é", "\\"]
 
 
-@settings(max_examples=300)
-@given(st.integers(0, len(FULL)), st.integers(0, 30), st.sampled_from(PIECES))
-def test_any_damage_gives_a_policy_or_a_problem_with_a_line(at, length, piece):
-    text = FULL[:at] + piece + FULL[at + length :]
-    try:
-        assert parse_policy(text).pools
-    except PolicyError as error:
-        assert all(1 <= problem.line <= text.count("\n") + 1 for problem in error.problems)
+def test_any_damage_gives_a_policy_or_a_problem_with_a_line():
+    random = Random(1)
+    for _ in range(500):
+        at = random.randrange(len(FULL))
+        text = FULL[:at] + random.choice(PIECES) + FULL[at + random.randrange(30) :]
+        try:
+            assert parse_policy(text).pools
+        except PolicyError as error:
+            assert all(1 <= problem.line <= text.count("\n") + 1 for problem in error.problems)
