@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 
 from fairlane.policies.amounts import Envelope, Usage
 from fairlane.policies.notes import Note
+from fairlane.policies.schema import Pool
 
 BACKGROUND = "background"  # the reason of a response that runs unattended because its caller asked for that
 
@@ -106,6 +107,15 @@ class Witness(Protocol):
 
     async def occupancy(self) -> int:
         """How many calls the server is running or has waiting."""
+
+
+@dataclass(slots=True, frozen=True)
+class Docket:
+    """One pool's settings, its unknowns, and who can be asked about them."""
+
+    pool: Pool
+    unknowns: Unknowns
+    witness: Witness
 
 
 Listener = Callable[[str, Unknown, Resolution], Awaitable[None]]

@@ -1,0 +1,41 @@
+"""How many calls a vLLM or llama.cpp server says it has. A doubtful figure is no figure: too low frees busy slots."""
+
+import json
+import math
+import re
+
+from fairlane.reconciler.ports import NoEvidence
+
+# vLLM's /load is not used, because it can undercount after a disconnect.
+_RUNNING_AND_WAITING = {
+    "vllm": (b"vllm:num_requests_running", b"vllm:num_requests_waiting"),
+    "llamacpp": (b"llamacpp:requests_processing", b"llamacpp:requests_deferred"),
+}
+
+
+def calls_in_metrics(text: bytes, server: str | None) -> int:
+    """From Prometheus's text format, summed over labels. With no `server`, either kind's gauges will do."""
+    for kind, names in _RUNNING_AND_WAITING.items():
+        if server in (kind, None) and all(gauges := [_values(text, name) for name in names]):
+            values = [value for gauge in gauges for value in gauge]
+            if all(0 <= value < 1e9 for value in values):
+                return math.ceil(sum(values))
+    raise NoEvidence("/metrics has no usable count of running and waiting calls")
+
+
+def calls_in_slots(body: bytes) -> int:
+    """llama.cpp's /slots leaves out waiting calls. There are none while a slot is idle."""
+    try:
+        busy = [slot["is_processing"] for slot in json.loads(body)]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise NoEvidence("/slots cannot be read") from None
+    if False not in busy:
+        raise NoEvidence("every slot is busy, and only --metrics would count the calls that wait")
+    return len(busy) - busy.count(False)
+
+
+def _values(text: bytes, name: bytes) -> list[float]:
+    try:
+        return [float(value) for value in re.findall(rb"\n%b(?:\{.*\})? +(\S+)" % name, b"\n" + text)]
+    except ValueError:
+        return []

@@ -1,0 +1,32 @@
+"""What a look at an unknown can end in."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec.structs import replace
+
+from fairlane.policies.amounts import Usage
+from fairlane.policies.schema import Pool
+from fairlane.reconciler.ports import Resolution, Unknown, Way
+
+
+@dataclass(slots=True, frozen=True)
+class Undecided:
+    tried: str
+    live: bool = False  # the provider says that the call is still running
+
+
+def resolved(
+    pool: Pool,
+    unknown: Unknown,
+    way: Way,
+    reason: str,
+    outcome: Literal["completed", "failed"] = "failed",
+    usage: Usage | None = None,
+    answer: bytes | None = None,
+) -> Resolution:
+    """With no usage from the provider, book the replica's estimate, or else all that the call reserved."""
+    if usage is None:
+        reserved = Usage(unknown.envelope.input_tokens, unknown.envelope.output_tokens)
+        usage = replace(unknown.usage or reserved, estimated=True)
+    return Resolution(way, reason, outcome, usage, pool.cost_micro_usd(unknown.note.model, usage), answer)

@@ -1,0 +1,73 @@
+"""Finds out what became of lost calls. It keeps nothing that matters, so any number may run at once."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, Self
+
+from fairlane.policies.amounts import Usage
+from fairlane.reconciler.findings import resolved
+from fairlane.reconciler.inquiry import Inquiry
+from fairlane.reconciler.ports import Docket, Listener, Way
+
+log = logging.getLogger(__name__)
+
+ROUND_S = 0.5
+
+
+class Reconciler:
+    """`dockets` is called for each round, so it follows the policy. `listeners` may be added to later."""
+
+    def __init__(
+        self,
+        dockets: Callable[[], Iterable[Docket]],
+        listeners: Sequence[Listener] = (),
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._dockets = dockets
+        self._inquiries: defaultdict[str, Inquiry] = defaultdict(lambda: Inquiry(listeners, clock))
+
+    async def __aenter__(self) -> Self:
+        self._loop = asyncio.create_task(self._run())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._loop.cancel()
+        await asyncio.wait([self._loop])
+        for inquiry in list(self._inquiries.values()):
+            await inquiry.stop()
+
+    async def run_round(self) -> None:
+        """One round, to its end."""
+        self._begin_round()
+        for inquiry in list(self._inquiries.values()):
+            await inquiry.finished()
+
+    async def resolve_by_operator(
+        self,
+        pool_name: str,
+        operation_id: str,
+        outcome: Literal["completed", "failed"],
+        reason: str,
+        usage: Usage | None = None,
+    ) -> bool:
+        """False if that pool has no such unknown. With no usage, an estimate is booked."""
+        docket = next((each for each in self._dockets() if each.pool.name == pool_name), None)
+        if docket is None or (unknown := await docket.unknowns.get(operation_id)) is None:
+            return False
+        resolution = resolved(docket.pool, unknown, Way.OPERATOR, reason, outcome, usage)
+        return await self._inquiries[pool_name].resolve(docket, unknown, resolution)
+
+    async def _run(self) -> None:
+        while True:
+            try:
+                self._begin_round()
+            except Exception:
+                log.exception("The reconciler could not begin a round, and will try again")
+            await asyncio.sleep(ROUND_S)
+
+    def _begin_round(self) -> None:
+        for docket in self._dockets():
+            self._inquiries[docket.pool.name].begin_round(docket)
