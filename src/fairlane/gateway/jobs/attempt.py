@@ -1,0 +1,131 @@
+"""One claimed job's way through admission, and the report of what came of it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from fairlane.gateway.admission.call import Call, Headers, JobTerms
+from fairlane.gateway.control.identity import Identity
+from fairlane.gateway.core import Core
+from fairlane.gateway.jobs.shelves import Shelves
+from fairlane.gateway.jobs.tasks import log_fault
+from fairlane.gateway.ledger.jobs import jobs
+from fairlane.gateway.ledger.jobs.shelf import Shelf
+from fairlane.gateway.ledger.store import StoreUnavailable
+from fairlane.policies.jobs import BUSY, Ending, answered, lost, refused
+from fairlane.policies.refusals import Code, Refusal
+
+_REPORT_AGAIN_S = 0.25
+_MAX_LANE_REST_S = 5.0
+
+
+class JobCaller:
+    """Stands where an HTTP caller would, and keeps the answer. Leaving withdraws a call that still waits."""
+
+    def __init__(self) -> None:
+        self.has_left = False
+        self.status = 0
+        self.body = b""
+        self._on_leave: Callable[[], None] | None = None
+
+    def leave(self) -> None:
+        if not self.has_left:
+            self.has_left = True
+            self.on_leave(self._on_leave)
+
+    def on_leave(self, callback: Callable[[], None] | None) -> None:
+        self._on_leave = callback
+        if callback and self.has_left:
+            callback()
+
+    async def answer(self, status: int, headers: Headers, body: bytes) -> None:
+        self.status, self.body = status, body
+
+    async def begin_stream(self, status: int, headers: Headers) -> None:
+        """A job never asks for a stream, and one that comes unasked is not an answer."""
+
+    async def write(self, events: bytes) -> None:
+        """See `begin_stream`."""
+
+    async def end_stream(self) -> None:
+        """See `begin_stream`."""
+
+
+class JobAttempt:
+    def __init__(
+        self, core: Core, shelves: Shelves, tenant: str, claimed: jobs.Claimed, on_change: Callable[[], None]
+    ) -> None:
+        job = claimed.job
+        self.tenant, self.job_id, self.operation = tenant, job.id, job.operation
+        self.size_bytes = len(claimed.body)
+        self.is_waiting = True  # for its turn in the pool
+        self._core, self._shelves, self._on_change = core, shelves, on_change
+        self._caller = JobCaller()
+        self._sendings = 0
+        self._may_have_run = False
+        terms = JobTerms(job.id, claimed.time_left_s, self._before_send, self._surely_not_run)
+        identity = Identity(tenant, job.spec.key_id)
+        self._call = Call(job.operation, identity, job.spec.endpoint, job.spec.headers, claimed.body, job=terms)
+
+    def withdraw(self) -> None:
+        """Give up its place if it has not been sent. One that has been is left to finish."""
+        if self.is_waiting:
+            self._caller.leave()
+
+    async def run(self) -> float:
+        """Returns how long its lane should rest, since the next job would meet the same refusal."""
+        refusal = await self._serve()
+        if self._call.outcome == "unknown":
+            doubt = refusal.message if refusal else f"The provider, or a proxy, answered {self._call.status}."
+            await self._report(partial(jobs.lose, doubt=doubt))
+        elif self._caller.status:
+            await self._finish(answered(self._caller.status, self._caller.body, self._call.usage, self._may_have_run))
+        elif self._may_have_run and self._call.outcome not in ("cancelled", "expired"):  # those were never sent
+            await self._finish(lost(refusal.message if refusal else "It came as a stream.", self._call.usage))
+        elif refusal is None or refusal.code in BUSY:
+            # A job that is too large to start in time steps aside, so that smaller ones behind it can.
+            delay_s = refusal.retry_after_s if refusal and refusal.code is Code.WAIT_TOO_LONG else 0.0
+            await self._report(partial(jobs.release, delay_s=delay_s))
+            return min(refusal.retry_after_s, _MAX_LANE_REST_S) if refusal and not self._caller.has_left else 0.0
+        else:
+            ending = refused(refusal)
+            await self._finish(ending)
+            return min(ending.retry_after_s, _MAX_LANE_REST_S)
+        return 0.0
+
+    async def _serve(self) -> Refusal | None:
+        try:
+            await self._core.admission.serve(self._call, self._caller)
+        except Refusal as refusal:
+            return refusal
+        except Exception as fault:
+            log_fault(f"Job {self.job_id}", fault)
+            return Refusal(Code.INTERNAL_ERROR, f"The gateway met a fault of its own in {self.operation}.")
+        return None
+
+    async def _before_send(self, pool: str) -> None:
+        self._sendings += 1
+        is_ours = await jobs.mark_sent(self._shelves[self.tenant], self.job_id, self.operation, pool, self._sendings)
+        if not is_ours or self._caller.has_left:
+            raise Refusal(Code.QUEUE_TIMEOUT, "The job was withdrawn before it was sent.", retry_after_s=0)
+        self._set_sent(True)
+
+    async def _surely_not_run(self) -> None:
+        self._set_sent(False)
+        with suppress(StoreUnavailable):  # it then stays marked as sent, which errs on the safe side
+            await jobs.mark_unsent(self._shelves[self.tenant], self.job_id, self.operation, self._sendings)
+
+    def _set_sent(self, sent: bool) -> None:
+        self._may_have_run, self.is_waiting = sent, not sent
+        self._on_change()
+
+    async def _finish(self, ending: Ending) -> None:
+        await self._report(partial(jobs.finish, ending=ending))
+
+    async def _report(self, transition: Callable[[Shelf, str, str], Awaitable[None]]) -> None:
+        """An answer that was paid for waits in memory for as long as Redis is away."""
+        while True:
+            with suppress(StoreUnavailable):
+                return await transition(self._shelves[self.tenant], self.job_id, self.operation)
+            await asyncio.sleep(_REPORT_AGAIN_S)

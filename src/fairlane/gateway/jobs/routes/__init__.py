@@ -1,0 +1,1 @@
+"""The HTTP routes of jobs, schedules, files and batches. Each reaches one tenant's records only."""

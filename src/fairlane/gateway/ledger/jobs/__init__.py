@@ -1,0 +1,1 @@
+"""A tenant's jobs, schedules, files and batches in Redis, under its own hash tag."""

@@ -1,0 +1,25 @@
+-- A file is a list of chunks. Callers see it only while its status is `ready`.
+--#include jobs/lib/storage
+
+local function append(file, chunk)
+  file.chunks = redis.call('RPUSH', key('chunks', file.id), chunk)
+  charge(file, #chunk)
+end
+
+local function publish_file(file, keep_ms)
+  file.status = 'ready'
+  list(file, 'file')
+  list(file, 'file', file.purpose)
+  retain(file, keep_ms)
+  return save(file)
+end
+
+-- The content outlives its deletion for as long as batches read it.
+local function delete_file(file)
+  unlist(file, 'file', file.purpose)
+  if (file.readers or 0) == 0 then return erase(file) end
+  file.status = 'deleted'
+  unlist(file, 'file')
+  redis.call('ZREM', TIMERS, file.id)
+  save(file)
+end

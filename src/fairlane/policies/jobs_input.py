@@ -1,0 +1,106 @@
+"""Reads JSON that wraps a provider's body, as a job or a batch's line does, and leaves that body's bytes alone."""
+
+import codecs
+import json
+import re
+from typing import Annotated, TypeVar
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from fairlane.policies.endpoints import Endpoint
+from fairlane.policies.refusals import Code, Refusal
+
+T = TypeVar("T")
+
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+_NOT_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
+_PATHS = {f"/v1/{endpoint}": endpoint for endpoint in Endpoint}
+
+
+class _Wrapper(Struct):
+    body: Raw = Raw()
+
+
+class _Line(Struct):
+    custom_id: Annotated[str, Meta(min_length=1, max_length=512)]
+    method: str = "POST"
+    url: str | None = None
+
+
+def invalid(message: str, param: str | None = None) -> Refusal:
+    return Refusal(Code.INVALID_REQUEST, message, param=param)
+
+
+def read_settings(raw: bytes | bytearray, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(raw.removeprefix(codecs.BOM_UTF8), type=shape)
+    except _NOT_JSON as error:
+        raise _explained(error) from None
+
+
+def unwrap(raw: bytes, shape: type[T]) -> tuple[T, bytes]:
+    """The wrapper's own fields, and the bytes of its `body`."""
+    masked = _masked(raw)
+    found = bytes(read_settings(masked, _Wrapper).body)
+    if not found.startswith(b"{"):
+        raise invalid("`body` must be a JSON object: the request for the provider.", "body")
+    if masked == raw:
+        return read_settings(raw, shape), found
+    start = masked.index(found)
+    end = start + len(found)
+    return read_settings(raw[:start] + b"{}" + raw[end:], shape), raw[start:end]
+
+
+def read_endpoint(path: str, param: str) -> Endpoint:
+    """`/v1/chat/completions`; the `/v1` may be left out, as Azure's batch files do."""
+    endpoint = _PATHS.get("/v1/" + path.strip("/").removeprefix("v1/"))
+    if endpoint is None:
+        raise invalid(f"`{param}` must be one of {', '.join(_PATHS)}.", param)
+    return endpoint
+
+
+def read_line(raw: bytes, endpoint: Endpoint | None = None) -> tuple[str, Endpoint, bytes]:
+    """The custom_id, endpoint and body of a batch's line. `endpoint` is the batch's, if it has one yet."""
+    if b"\0" in raw[:4]:
+        raise invalid("It is not UTF-8 text. Save the file as UTF-8, not as UTF-16 or compressed.")
+    if raw.lstrip().startswith(b"["):
+        raise invalid("It begins a JSON array. Write one JSON object on each line, with no commas between them.")
+    line, body = unwrap(raw, _Line)
+    if line.method.upper() != "POST":
+        raise invalid("`method` must be POST.", "method")
+    named = endpoint if endpoint and line.url is None else read_endpoint(line.url or "", "url")
+    if endpoint and named is not endpoint:
+        raise invalid(f"`url` must be the batch's endpoint, /v1/{endpoint}.", "url")
+    return line.custom_id, named, body
+
+
+def is_blank(raw: bytes) -> bool:
+    return not raw.removeprefix(codecs.BOM_UTF8).strip()
+
+
+def as_json_line(answer: bytes) -> bytes:
+    """The answer as one line of JSON. One that is not JSON, such as a proxy's error page, becomes a string."""
+    try:
+        msgspec.json.decode(_masked(answer).decode(), type=Raw)
+    except _NOT_JSON:
+        return json.dumps(answer.decode(errors="replace")).encode()
+    return answer.translate(None, b"\r\n")  # in valid JSON these are only ever white space
+
+
+def _masked(raw: bytes) -> bytes:
+    """The decoder refuses a lone surrogate, which a body may hold. This hides them and moves no byte."""
+    return _SURROGATE_ESCAPE.sub(rb"\\u00", raw)
+
+
+def _explained(error: Exception) -> Refusal:
+    if isinstance(error, RecursionError):
+        return invalid("The JSON is nested too deeply.")
+    if isinstance(error, UnicodeError):
+        return invalid("The text is not UTF-8.")
+    if not isinstance(error, msgspec.ValidationError):
+        return invalid(f"It is not one whole JSON object: {str(error).removeprefix('JSON is malformed: ')}.")
+    if "unknown field `priority`" in str(error):
+        return invalid("Jobs have no priority. To make one urgent, give it a short `start_within`.", "priority")
+    field = re.search(r"at `\$\.(\w+)", str(error)) or re.search(r"field `(\w{1,64})`", str(error))
+    return invalid(f"{str(error).replace('`$.', '`')[:200]}.", field[1] if field else None)
