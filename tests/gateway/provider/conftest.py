@@ -2,8 +2,11 @@ import contextlib
 
 import pytest
 
+from fairlane.gateway.provider import witness
+from fairlane.gateway.provider.http import dialer
 from fairlane.gateway.provider.providers import Providers
 from tests.support.provider_clients import policy_of
+from tests.support.waiting import PATIENCE_S
 
 
 @pytest.fixture
@@ -15,3 +18,10 @@ async def client_for():
             return (await stack.enter_async_context(Providers(policy_of(pool), *make_transport)))["main"]
 
         yield make
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """A machine that stalls must not look like a provider that is down."""
+    monkeypatch.setattr(dialer, "_CONNECT_TIMEOUT_S", PATIENCE_S)
+    monkeypatch.setattr(witness, "_TIMEOUT_S", PATIENCE_S)

@@ -19,7 +19,8 @@ async def sdk(provider):
 
 async def test_every_endpoint_answers_the_sdk(sdk, provider):
     assert (await sdk.chat.completions.create(**HELLO)).choices[0].message.content == TEXT
-    assert (await sdk.completions.create(model="m", prompt="hi")).choices[0].text == TEXT
+    completion = await sdk.post("/completions", body={"model": "m", "prompt": "hi"}, cast_to=object)
+    assert completion["choices"][0]["text"] == TEXT
     assert len((await sdk.embeddings.create(model="m", input=["a", "b"])).data) == 2
     async with sdk.responses.stream(model="m", input="hi") as stream:
         response = await stream.get_final_response()

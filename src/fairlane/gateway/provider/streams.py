@@ -16,6 +16,7 @@ _CHAT_MARKS = (b'_tokens"', b"[DONE]", b"error")
 _RESPONSE_MARKS = (b'"response"', b'"item"', b"error")
 _RESPONSE_ENDS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
 _ID = re.compile(rb'"id": ?"[^"]')
+_BLANK_LINES = re.compile(rb"\n\n+")
 _MEASURE_EVERY = 8  # reads; the text in the others is estimated from the last that was measured
 
 
@@ -137,4 +138,5 @@ def _error_event(is_response: bool, error: Json, original: Json) -> bytes:
 def _around(events: bytes, at: int) -> tuple[int, int]:
     """Where the event that holds a position starts and ends."""
     before = events.rfind(b"\n\n", 0, at)
-    return (before + 2 if before >= 0 else 0), events.index(b"\n\n", at) + 2
+    after = _BLANK_LINES.search(events, at)
+    return (before + 2 if before >= 0 else 0), (after.end() if after else len(events))
