@@ -87,7 +87,9 @@ async def test_other_requests_go_below_the_base_url_or_beside_v1(make, route):
 async def test_only_listed_headers_reach_the_provider(make, route):
     theirs = {
         **dict.fromkeys(("authorization", "api-key", "cookie", "openai-organization", "idempotency-key"), "theirs"),
-        "openai-beta": "responses=v1", "anthropic-beta": "theirs", "tracestate": "a=b\r\nx-theirs: 1",
+        "openai-beta": "responses=v1",
+        "anthropic-beta": "theirs",
+        "tracestate": "a=b\r\nx-theirs: 1",
     }
     await send(await make(headers={"Anthropic-Beta": "ours"}), headers=theirs)
     sent = route.calls.last.request.headers
@@ -102,7 +104,7 @@ async def test_only_listed_headers_reach_the_provider(make, route):
 async def test_only_listed_headers_reach_the_caller(make, route):
     hidden = {"set-cookie": "a", "openai-organization": "org", "x-ratelimit-limit-tokens": "900", "x-echo": KEY}
     route.respond(json={}, headers={**hidden, "x-request-id": "theirs", "openai-model": f"m {KEY}"})
-    reply = await send(await make())
+    reply = await send(await make(headers={"accept": "application/json"}))
     assert dict(reply.headers) == {
         b"content-type": b"application/json",
         b"openai-model": b"m [redacted]",

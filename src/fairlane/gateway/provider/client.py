@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 
 from fairlane.gateway.control.secrets import read_secret
-from fairlane.gateway.provider.headers import call_headers, standing_headers
+from fairlane.gateway.provider.headers import call_headers, secret_headers, standing_headers
 from fairlane.gateway.provider.network import Network
 from fairlane.gateway.provider.redaction import Redactor
 from fairlane.gateway.provider.reply import Reply
@@ -38,7 +38,6 @@ class ProviderClient:
             self._key = self._token = None  # one provider's key must never go to another
         self.pool = pool
         self._targets = Targets(pool)
-        self.redact.add((*pool.headers.values(), network.proxy.login if network.proxy else ""))
         if pool.api_key_command:
             self._token = self._token or self._command_token(pool.api_key_command)
         self._use_key(self._read_key() or self._key)
@@ -106,7 +105,8 @@ class ProviderClient:
     def _use_key(self, key: str | None) -> None:
         self._key = key
         self._headers = standing_headers(self.pool, key)
-        self.redact.add((key or "",))
+        proxy = self._network.proxy
+        self.redact.add((*secret_headers(self.pool), proxy.login if proxy else "", key or ""))
 
     def _rejected(self, key: str | None) -> None:
         if self._token is not None and key == self._key:

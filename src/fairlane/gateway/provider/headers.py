@@ -6,8 +6,8 @@ from importlib.metadata import version
 from fairlane.policies.schema import Pool
 
 _TO_PROVIDER = ("openai-beta", "anthropic-beta", "tracestate")
+_NEVER_SECRET = (*_TO_PROVIDER, "accept", "accept-encoding", "anthropic-version", "content-type", "user-agent")
 _MAX_VALUE_CHARS = 1024
-_FRAMING = ("host", "content-length", "transfer-encoding", "connection")  # the transport's own
 
 # The provider's rate-limit headers are about the whole pool, so a caller gets its tenant's instead.
 _TO_CALLER = {
@@ -30,7 +30,12 @@ def standing_headers(pool: Pool, key: str | None) -> dict[str, str]:
     }
     if key:
         headers |= {"api-key": key} if pool.preset.auth == "api-key" else {"authorization": f"Bearer {key}"}
-    return headers | {name: value for name, value in pool.headers.items() if name not in _FRAMING}
+    return headers | pool.headers
+
+
+def secret_headers(pool: Pool) -> list[str]:
+    """The values of a pool's own headers. Any of them may be a second key, but for a few well-known ones."""
+    return [value for name, value in pool.headers.items() if name not in _NEVER_SECRET]
 
 
 def call_headers(
