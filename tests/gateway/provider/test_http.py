@@ -222,3 +222,9 @@ async def test_an_event_is_relayed_before_the_next_is_written(provider, client_f
     while data := await reply.next_bytes():
         reader.feed(data)
     assert reader.ended
+
+
+async def test_a_pool_may_name_another_host(provider, client_for):
+    await send(await client_for(provider.pool()))
+    await send(await client_for(provider.pool(headers={"Host": "llm.invalid"})))
+    assert [call.headers["host"] for call in provider.calls] == [f"127.0.0.1:{provider.port}", "llm.invalid"]

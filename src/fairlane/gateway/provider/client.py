@@ -104,7 +104,7 @@ class ProviderClient:
 
     def _use_key(self, key: str | None) -> None:
         self._key = key
-        self._headers = standing_headers(self.pool, key)
+        self._headers = standing_headers(self.pool, self._network.origin.authority, key)
         proxy = self._network.proxy
         self.redact.add((*secret_headers(self.pool), proxy.login if proxy else "", key or ""))
 

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from fairlane.policies.schema import Pool
 
 _TO_PROVIDER = ("openai-beta", "anthropic-beta", "tracestate")
-_NEVER_SECRET = (*_TO_PROVIDER, "accept", "accept-encoding", "anthropic-version", "content-type", "user-agent")
+_NEVER_SECRET = (*_TO_PROVIDER, "accept", "accept-encoding", "anthropic-version", "host", "user-agent")
 _MAX_VALUE_CHARS = 1024
 
 # The provider's rate-limit headers are about the whole pool, so a caller gets its tenant's instead.
@@ -20,9 +20,10 @@ _TO_CALLER = {
 _REQUEST_IDS = ("x-request-id", "request-id", "apim-request-id")  # OpenAI's, Anthropic's and Azure's
 
 
-def standing_headers(pool: Pool, key: str | None) -> dict[str, str]:
+def standing_headers(pool: Pool, host: str, key: str | None) -> dict[str, str]:
     """What every request to this pool carries."""
     headers = {
+        "host": host,
         "user-agent": f"fairlane/{version('fairlane')}",
         "accept": "application/json",
         "accept-encoding": "identity",  # a compressor holds stream events back

@@ -30,10 +30,10 @@ class HttpTransport:
         self._reaper: asyncio.TimerHandle | None = None
         self._closed = False
         origin, proxy = network.origin, network.proxy
-        self._prefix, self._version_and_host = "", f" HTTP/1.1\r\nhost: {origin.authority}\r\n"
+        self._prefix, self._hop_headers = "", ""
         if proxy and not origin.tls:  # proxies tunnel only TLS; a plain request names its origin instead
             self._prefix = f"http://{origin.authority}"
-            self._version_and_host += f"proxy-authorization: {proxy.login}\r\n" if proxy.login else ""
+            self._hop_headers = f"proxy-authorization: {proxy.login}\r\n" if proxy.login else ""
 
     async def exchange(
         self, method: str, target: str, headers: Mapping[str, str], body: Body, may_send: Callable[[], bool] | None
@@ -41,7 +41,7 @@ class HttpTransport:
         body_bytes = sum(map(len, body))
         lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
         length = "" if method == "GET" else f"content-length: {body_bytes}\r\n"
-        head = f"{method} {self._prefix}{target}{self._version_and_host}{lines}{length}\r\n".encode()
+        head = f"{method} {self._prefix}{target} HTTP/1.1\r\n{self._hop_headers}{lines}{length}\r\n".encode()
         connection = self._reuse() or await self._open()
         if may_send is not None and not may_send():
             self._keep(connection)
