@@ -1,0 +1,161 @@
+# promtool test rules deploy/prometheus/alerts.test.yaml
+# Each test has a series that must fire beside one that must not. Two replicas must make one alert, not two.
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a starved tenant, but not one that was starved for a moment
+    interval: 1m
+    input_series:
+      - {series: 'fairlane_starved{instance="1", pool="p", tenant="a", class="c"}', values: 1x10}
+      - {series: 'fairlane_starved{instance="2", pool="p", tenant="a", class="c"}', values: 1x10}
+      - {series: 'fairlane_starved{instance="1", pool="p", tenant="b", class="c"}', values: 0 0 1 1 0 0}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: FairlaneTenantStarved, exp_alerts: []}
+      - eval_time: 3m
+        alertname: FairlaneTenantStarved
+        exp_alerts:
+          - exp_labels: {severity: critical, pool: p, tenant: a, class: c}
+            exp_annotations:
+              summary: Tenant a gets under half its share of pool p.
+              runbook: docs/runbook.md#fairlanetenantstarved
+
+  - name: tokens near the limit in the policy or the provider's lower one, but not requests
+    interval: 1m
+    input_series:
+      - {series: 'fairlane_window_used{instance="1", pool="full", resource="tokens"}', values: 950x20}
+      - {series: 'fairlane_window_limit{instance="1", pool="full", resource="tokens"}', values: 1000x20}
+      - {series: 'fairlane_window_used{instance="1", pool="lowered", resource="input_tokens"}', values: 500x20}
+      - {series: 'fairlane_window_limit{instance="1", pool="lowered", resource="input_tokens"}', values: 1000x20}
+      - {series: 'fairlane_window_observed_limit{instance="1", pool="lowered", resource="input_tokens"}', values: 500x20}
+      - {series: 'fairlane_window_used{instance="1", pool="half", resource="tokens"}', values: 500x20}
+      - {series: 'fairlane_window_limit{instance="1", pool="half", resource="tokens"}', values: 1000x20}
+      - {series: 'fairlane_window_used{instance="2", pool="half", resource="tokens"}', values: 500x20}
+      - {series: 'fairlane_window_limit{instance="2", pool="half", resource="tokens"}', values: 1000x20}
+      - {series: 'fairlane_window_used{instance="1", pool="half", resource="requests"}', values: 10x20}
+      - {series: 'fairlane_window_limit{instance="1", pool="half", resource="requests"}', values: 10x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: FairlaneTokensSaturated, exp_alerts: []}
+      - eval_time: 16m
+        alertname: FairlaneTokensSaturated
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: full, resource: tokens}
+            exp_annotations:
+              summary: Pool full uses 95% of its tokens.
+              runbook: docs/runbook.md#fairlanetokenssaturated
+          - exp_labels: {severity: warning, pool: lowered, resource: input_tokens}
+            exp_annotations:
+              summary: Pool lowered uses 100% of its input_tokens.
+              runbook: docs/runbook.md#fairlanetokenssaturated
+
+  - name: many retries, but neither a few in a quiet pool nor a small part of a busy one
+    interval: 1m
+    input_series:
+      - {series: 'fairlane_retries_total{instance="1", pool="storm"}', values: 0+50x20}
+      - {series: 'fairlane_attempts_total{instance="1", pool="storm"}', values: 0+200x20}
+      - {series: 'fairlane_retries_total{instance="1", pool="quiet"}', values: 0+3x20}
+      - {series: 'fairlane_attempts_total{instance="1", pool="quiet"}', values: 0+6x20}
+      - {series: 'fairlane_retries_total{instance="2", pool="quiet"}', values: 0+3x20}
+      - {series: 'fairlane_attempts_total{instance="2", pool="quiet"}', values: 0+6x20}
+      - {series: 'fairlane_retries_total{instance="1", pool="busy"}', values: 0+50x20}
+      - {series: 'fairlane_attempts_total{instance="1", pool="busy"}', values: 0+5000x20}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: FairlaneRetryStorm
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: storm}
+            exp_annotations:
+              summary: 25% of what pool storm sends are retries.
+              runbook: docs/runbook.md#fairlaneretrystorm
+
+  - name: a tenant that is mostly refused, but not one that is sometimes
+    interval: 1m
+    input_series:
+      - {series: 'fairlane_calls_rejected_total{pool="p", tenant="a", reason="queue_full"}', values: 0+500x20}
+      - {series: 'fairlane_calls_rejected_total{pool="p", tenant="a", reason="wait_too_long"}', values: 0+400x20}
+      - {series: 'fairlane_calls_offered_total{pool="p", tenant="a"}', values: 0+1000x20}
+      - {series: 'fairlane_calls_rejected_total{pool="p", tenant="b", reason="queue_full"}', values: 0+100x20}
+      - {series: 'fairlane_calls_offered_total{pool="p", tenant="b"}', values: 0+1000x20}
+    alert_rule_test:
+      - eval_time: 18m
+        alertname: FairlaneCallerRetryStorm
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: p, tenant: a}
+            exp_annotations:
+              summary: Tenant a keeps calling, with 90% refused.
+              runbook: docs/runbook.md#fairlanecallerretrystorm
+
+  - name: an unknown past any automatic bound, but not one within it
+    interval: 1m
+    input_series:
+      - {series: 'fairlane_pool_oldest_unknown_seconds{instance="1", pool="stuck"}', values: 0+60x30}
+      - {series: 'fairlane_pool_oldest_unknown_seconds{instance="1", pool="fine"}', values: 900x30}
+      - {series: 'fairlane_pool_oldest_unknown_seconds{instance="2", pool="fine"}', values: 900x30}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: FairlaneOldUnknown, exp_alerts: []}
+      - eval_time: 25m
+        alertname: FairlaneOldUnknown
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: stuck}
+            exp_annotations:
+              summary: A call in pool stuck has held its slot for 25m 0s.
+              runbook: docs/runbook.md#fairlaneoldunknown
+
+  - name: a failing provider, even if no call reaches it, but not callers' own bad requests
+    interval: 1m
+    input_series:
+      - {series: 'fairlane_provider_errors_total{pool="down", kind="unreachable"}', values: 0+30x20}
+      - {series: 'fairlane_attempts_total{pool="down"}', values: 100x20}
+      - {series: 'fairlane_provider_errors_total{pool="fine", kind="other"}', values: 0+30x20}
+      - {series: 'fairlane_attempts_total{pool="fine"}', values: 0+30x20}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: FairlaneProviderErrors
+        exp_alerts:
+          - exp_labels: {severity: critical, pool: down}
+            exp_annotations:
+              summary: The provider of pool down fails over a fifth of its calls.
+              runbook: docs/runbook.md#fairlaneprovidererrors
+
+  - name: one replica without Redis
+    interval: 1m
+    input_series:
+      - {series: 'fairlane_store_up{instance="1"}', values: 1x5}
+      - {series: 'fairlane_store_up{instance="2"}', values: 1 0x4}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: FairlaneNoMetrics, exp_alerts: []}
+      - eval_time: 3m
+        alertname: FairlaneStoreDown
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: "2"}
+            exp_annotations:
+              summary: Replica 2 cannot use Redis.
+              runbook: docs/runbook.md#fairlanestoredown
+
+  - name: a file that stays bad, but not a rollout
+    interval: 1m
+    input_series:
+      - {series: 'fairlane_policy_problems{job="bad"}', values: 1x20}
+      - {series: 'fairlane_replicas_differing{job="bad"}', values: 0x20}
+      - {series: 'fairlane_policy_problems{job="rollout"}', values: 0x20}
+      - {series: 'fairlane_replicas_differing{job="rollout"}', values: 1x11 0x8}
+    alert_rule_test:
+      - eval_time: 16m
+        alertname: FairlanePolicyNotApplied
+        exp_alerts:
+          - exp_labels: {severity: warning, job: bad}
+            exp_annotations:
+              summary: A replica's policy file did not load, or is not the one in force.
+              runbook: docs/runbook.md#fairlanepolicynotapplied
+
+  - name: no replica answers
+    interval: 1m
+    input_series:
+      - {series: 'fairlane_store_up{instance="1"}', values: 1 1 stale}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: FairlaneNoMetrics
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No replica is being scraped, so no other alert can fire.
+              runbook: docs/runbook.md#fairlanenometrics

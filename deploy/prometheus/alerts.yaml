@@ -1,0 +1,96 @@
+# Every replica reports the whole fleet's figures, so each rule takes the max over replicas before any sum.
+# `job` tells one fleet from another. docs/runbook.md has an entry for each alert.
+groups:
+  - name: fairlane
+    rules:
+      - alert: FairlaneTenantStarved
+        expr: max by (job, pool, tenant, class) (fairlane_starved) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Tenant {{ $labels.tenant }} gets under half its share of pool {{ $labels.pool }}."
+          runbook: docs/runbook.md#fairlanetenantstarved
+
+      - alert: FairlaneTokensSaturated
+        expr: |
+          max by (job, pool, resource, period) (
+            fairlane_window_used{resource=~".*tokens"} / (fairlane_window_observed_limit or fairlane_window_limit)
+          ) > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} uses {{ $value | humanizePercentage }} of its {{ $labels.resource }}."
+          runbook: docs/runbook.md#fairlanetokenssaturated
+
+      - alert: FairlaneRetryStorm
+        expr: |
+          (sum by (job, pool) (max by (job, pool, tenant, class) (rate(fairlane_retries_total[5m]))) > 5 / 60)
+          / sum by (job, pool) (max by (job, pool, tenant, class) (rate(fairlane_attempts_total[5m])))
+          > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of what pool {{ $labels.pool }} sends are retries."
+          runbook: docs/runbook.md#fairlaneretrystorm
+
+      - alert: FairlaneCallerRetryStorm
+        expr: |
+          (
+            sum by (job, pool, tenant) (
+              max by (job, pool, tenant, class, reason) (rate(fairlane_calls_rejected_total[5m]))
+            ) > 1
+          )
+          / sum by (job, pool, tenant) (max by (job, pool, tenant, class) (rate(fairlane_calls_offered_total[5m])))
+          > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tenant {{ $labels.tenant }} keeps calling, with {{ $value | humanizePercentage }} refused."
+          runbook: docs/runbook.md#fairlanecallerretrystorm
+
+      - alert: FairlaneOldUnknown
+        expr: max by (job, pool) (fairlane_pool_oldest_unknown_seconds) > 20 * 60
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A call in pool {{ $labels.pool }} has held its slot for {{ $value | humanizeDuration }}."
+          runbook: docs/runbook.md#fairlaneoldunknown
+
+      - alert: FairlaneProviderErrors
+        expr: |
+          (
+            sum by (job, pool) (
+              max by (job, pool, tenant, class, kind) (rate(fairlane_provider_errors_total{kind!="other"}[5m]))
+            ) > 1 / 60
+          )
+          / sum by (job, pool) (max by (job, pool, tenant, class) (rate(fairlane_attempts_total[5m])))
+          > 0.2
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The provider of pool {{ $labels.pool }} fails over a fifth of its calls."
+          runbook: docs/runbook.md#fairlaneprovidererrors
+
+      - alert: FairlaneStoreDown
+        expr: fairlane_store_up == 0 or fairlane_jobs_store_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Replica {{ $labels.instance }} cannot use Redis."
+          runbook: docs/runbook.md#fairlanestoredown
+
+      - alert: FairlanePolicyNotApplied
+        expr: max by (job) (fairlane_policy_problems + fairlane_replicas_differing) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A replica's policy file did not load, or is not the one in force.
+          runbook: docs/runbook.md#fairlanepolicynotapplied
+
+      - alert: FairlaneNoMetrics
+        expr: absent(fairlane_store_up)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica is being scraped, so no other alert can fire.
+          runbook: docs/runbook.md#fairlanenometrics

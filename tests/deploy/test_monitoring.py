@@ -1,0 +1,74 @@
+import json
+import re
+
+import pytest
+import yaml
+
+from fairlane.gateway.telemetry.metrics import Metrics
+from tests.support.figures import busy_status, samples_of
+
+
+@pytest.fixture(scope="module")
+def labels_by_metric():
+    text = Metrics(busy_status(), {("a", "tenant_paused"): 1}, ready=True).render().decode()
+    return {name: {*dict(labels), "job", "instance"} for name, labels in samples_of(text)}
+
+
+@pytest.fixture(scope="module")
+def alerts(deploy):
+    return yaml.safe_load((deploy / "prometheus/alerts.yaml").read_text())["groups"][0]["rules"]
+
+
+@pytest.fixture(scope="module")
+def dashboard(deploy):
+    return json.loads((deploy / "grafana/fairlane.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def queries(dashboard):
+    return [target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", [])]
+
+
+def test_the_alerts_pass_their_unit_tests_and_each_has_one_that_fires(deploy, run_tool, alerts):
+    tests = deploy / "prometheus/alerts.test.yaml"
+    assert "SUCCESS" in run_tool("promtool", "test", "rules", tests)
+    cases = [case for test in yaml.safe_load(tests.read_text())["tests"] for case in test["alert_rule_test"]]
+    assert {case["alertname"] for case in cases if case["exp_alerts"]} == {alert["alert"] for alert in alerts}
+
+
+def test_each_alert_has_its_runbook_entry(deploy, alerts):
+    headings = re.findall(r"^## (Fairlane\w+)$", (deploy.parent / "docs/runbook.md").read_text(), re.MULTILINE)
+    assert headings == [alert["alert"] for alert in alerts]
+    assert all(alert["annotations"]["runbook"] == f"docs/runbook.md#{alert['alert'].lower()}" for alert in alerts)
+
+
+def test_prometheus_accepts_its_configuration(deploy, run_tool):
+    assert "SUCCESS" in run_tool("promtool", "check", "config", "--syntax-only", deploy / "compose/prometheus.yaml")
+
+
+def test_the_dashboards_queries_parse(queries, run_tool, tmp_path):
+    rules = [{"record": f"q{n}", "expr": query.replace("$__rate_interval", "1m")} for n, query in enumerate(queries)]
+    (tmp_path / "rules.yaml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
+    assert f"{len(queries)} rules found" in run_tool("promtool", "check", "rules", tmp_path / "rules.yaml")
+
+
+def test_queries_and_alerts_name_only_real_metrics_and_labels(dashboard, queries, alerts, labels_by_metric):
+    variables = [each["query"] for each in dashboard["templating"]["list"] if each["type"] == "query"]
+    for query in [*queries, *variables, *(alert["expr"] for alert in alerts)]:
+        selectors = re.findall(r"(fairlane_\w+)(\{.*?\})?", query)
+        assert selectors, query
+        grouped = {label for group in re.findall(r"by \((.*?)\)", query) for label in group.split(", ")}
+        assert grouped <= {label for name, _ in selectors for label in labels_by_metric[name]}, query
+        for name, matchers in selectors:
+            assert set(re.findall(r'(\w+)[=!]~?=?"', matchers)) <= labels_by_metric[name], query
+
+
+def test_no_query_adds_up_the_replicas_copies_of_a_figure(queries, alerts):
+    summed_directly = re.compile(r"sum(?: by \([^)]*\))? ?\(\s*(?:rate\()?fairlane_")
+    assert [query for query in [*queries, *(each["expr"] for each in alerts)] if summed_directly.search(query)] == []
+
+
+def test_the_manual_names_every_metric(deploy, labels_by_metric):
+    manual = (deploy.parent / "docs/telemetry.md").read_text()
+    names = {re.sub(r"^fairlane_|_(bucket|count|sum)$", "", name) for name in labels_by_metric}
+    assert {name for name in names if f"`{name}`" not in manual} == set()
