@@ -41,7 +41,6 @@ def status_document():
         "policy": {"digest": "new", "problems": ["fairlane.yaml:3: no such setting"]},
         "replicas": [replica | {"problem": "fairlane.yaml:3: no such setting"}],
         "pools": {"main": describe_pool(policy, policy.pools["main"], status)},
-        "unavailable": {},
     }
 
 

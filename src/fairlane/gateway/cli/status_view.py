@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from typing import Any, cast
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -12,11 +13,13 @@ from fairlane.policies.units import period_text
 
 _BAR_CELLS = 20
 _COLUMNS = ("Tenant", ">Share", ">Due", ">Run", ">Wait", ">Oldest", ">Done", ">Refused", ">Expired", "Note")
+_JOB_COLUMNS = ("Tenant", ">Not due", ">Queued", ">Run", ">Next waits", ">Done", ">Not done", ">Dead letters", "Note")
 
 
 def status_view(document: StatusDocument, by_class: bool = False) -> RenderableType:
     pools = sorted(document["pools"].items(), key=lambda item: not item[1]["starved"])
-    return Group(*_fleet(document), *(part for name, pool in pools for part in _pool(name, pool, by_class)), Text())
+    parts = (part for name, pool in pools for part in _pool(name, pool, by_class))
+    return Group(*_fleet(document), *parts, *_jobs(cast(dict[str, Any], document).get("jobs")), Text())
 
 
 def _fleet(document: StatusDocument) -> Iterator[Text]:
@@ -33,8 +36,6 @@ def _fleet(document: StatusDocument) -> Iterator[Text]:
         hosts = dict.fromkeys(replica["host"] for replica in replicas if replica["problem"] == problem)
         yield Text(plain(f"A policy did not load on {', '.join(hosts)}, so the one before it stays:"), "bold red")
         yield from (Text(f"  {plain(line)}", "red") for line in problem.splitlines())
-    for section, reason in document["unavailable"].items():
-        yield Text(plain(f"The figures of {section} cannot be read. {reason}"), "red")
 
 
 def _pool(name: str, pool: PoolFigures, by_class: bool) -> Iterator[RenderableType]:
@@ -91,4 +92,30 @@ def _row(name: str, figures: Figures, marks: list[str]) -> tuple[object, ...]:
         figures["rejected"],
         figures["expired"],
         Text(", ".join(notes), "bold red" if figures["starved"] else ""),
+    )
+
+
+def _jobs(jobs: Any) -> Iterator[RenderableType]:
+    if not jobs or (jobs["available"] and not jobs["tenants"]):
+        return
+    yield Text()
+    yield Text("Jobs", "bold")
+    if jobs["available"]:
+        yield table(_JOB_COLUMNS, (_job_row(*item) for item in jobs["tenants"].items()))
+    else:
+        yield Text("The Redis that holds jobs does not answer.", "red")
+
+
+def _job_row(name: str, tenant: Any) -> tuple[object, ...]:
+    unfinished, ended = tenant["unfinished"], tenant["ended"]
+    return (
+        name,
+        unfinished["blocked"] + unfinished["scheduled"],
+        unfinished["queued"],
+        unfinished["running"] + unfinished["unknown"],
+        duration(tenant["head_wait_s"]) if unfinished["queued"] else None,
+        ended["completed"],
+        ended["failed"] + ended["expired"] + ended["lost"],
+        tenant["dead_letters"],
+        Text("storage full", "red") if tenant["storage"]["holding_jobs"] else None,
     )

@@ -30,8 +30,10 @@ def list_unknowns(
     elif not document["unknowns"]:
         say("No call is unknown.")
     else:
-        columns = ("Id", "Pool", "Tenant", "Model", ">Age", "Reason", ">Looks", "Last found")
+        columns = ("Id", "Pool", "Tenant", "Model", ">Age", ">Freed in", "Reason", ">Looks", "Last found")
         console().print(table(columns, map(_unknown_row, document["unknowns"])))
+        if any(unknown["reason"] == "background" for unknown in document["unknowns"]):
+            say("A background response is no fault: it holds its slot here until the provider says that it has ended.")
         if document["has_more"]:
             say("There are more. Raise --limit to see them.")
 
@@ -72,4 +74,12 @@ def history(pool: OnlyPool = None, limit: Limit = 50, as_json: AsJson = False, a
 
 def _unknown_row(unknown: Any) -> tuple[object, ...]:
     names = (unknown[field] for field in ("id", "pool", "tenant", "model"))
-    return (*names, duration(unknown["age_s"]), unknown["reason"], unknown["tries"], unknown["tried"])
+    reason = "background response" if unknown["reason"] == "background" else unknown["reason"]
+    return (
+        *names,
+        duration(unknown["age_s"]),
+        duration(unknown["released_in_s"]),
+        reason,
+        unknown["tries"],
+        unknown["tried"],
+    )

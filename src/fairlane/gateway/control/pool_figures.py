@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Collection, Container
+from operator import attrgetter, itemgetter
 from typing import Any, cast
 
 from fairlane.gateway.control.fairness import Fairness, held_by_own_cap, judge_fairness
@@ -19,6 +20,7 @@ from fairlane.gateway.ledger.pool.types import Books, PoolStatus
 from fairlane.policies.schema import Policy, Pool
 
 _BOOKED = [field.name for field in dataclasses.fields(Books) if field.name in Figures.__annotations__]
+_read_booked = attrgetter(*_BOOKED)
 
 
 def describe_pool(
@@ -78,16 +80,19 @@ def _by_class(policy: Policy, tenants: Collection[dict[str, Figures]]) -> dict[s
 
 
 def _figures(books: Books, fairness: Fairness) -> Figures:
-    booked = {name: getattr(books, name) for name in _BOOKED}
-    judged = {"share": fairness.share, "entitlement": fairness.entitlement, "starved": fairness.starved}
-    return cast(Figures, booked | judged)
+    figures = dict(zip(_BOOKED, _read_booked(books), strict=True))
+    figures.update(share=fairness.share, entitlement=fairness.entitlement, starved=fairness.starved)
+    return cast(Figures, figures)
+
+
+_NOTHING = _figures(Books(), Fairness(0.0, 0.0, starved=False))
 
 
 def _sum(parts: Collection[Figures]) -> Figures:
-    rows = cast(list[dict[str, Any]], list(parts) or [_figures(Books(), Fairness(0.0, 0.0, starved=False))])
-    if len(rows) == 1:
-        return cast(Figures, {name: rows[0][name] for name in Figures.__annotations__})
-    return cast(Figures, {name: _combine(name, [row[name] for row in rows]) for name in Figures.__annotations__})
+    """Most tenants use one class or none, and then the result is shared, not copied."""
+    if len(parts) <= 1:
+        return next(iter(parts), _NOTHING)
+    return cast(Figures, {name: _combine(name, list(map(itemgetter(name), parts))) for name in _NOTHING})
 
 
 def _combine(name: str, values: list[Any]) -> object:
@@ -97,7 +102,7 @@ def _combine(name: str, values: list[Any]) -> object:
         return [sum(column) for column in zip(*values, strict=True)]
     if isinstance(values[0], dict):
         counts: Counter[str] = Counter()
-        for value in values:
+        for value in filter(None, values):
             counts.update(value)
         return dict(counts)
     return sum(values)

@@ -12,7 +12,6 @@ from fairlane.gateway.control.status_document import PoolFigures, ReplicaFacts, 
 from fairlane.gateway.ledger.fleet import Replica
 from fairlane.gateway.ledger.pool.ledgers import Ledgers
 from fairlane.gateway.ledger.pool.types import WAIT_BUCKETS_S
-from fairlane.gateway.ledger.store import StoreUnavailable
 from fairlane.policies.schema import Policy, Pool
 
 _REUSED_FOR_S = 0.5
@@ -54,13 +53,9 @@ class Status:
             replicas=[_describe(replica, digest) for replica in replicas],
             wait_buckets_s=list(WAIT_BUCKETS_S),
             pools=dict(zip(policy.pools, pools, strict=True)),
-            unavailable={},
         )
         for name, read in self._sections.items():
-            try:
-                cast(dict[str, object], document)[name] = await read()
-            except StoreUnavailable as error:  # jobs may have a Redis of their own
-                document["unavailable"][name] = error.reason
+            cast(dict[str, object], document)[name] = await read()
         return document
 
     async def _read_pool(self, policy: Policy, pool: Pool) -> PoolFigures:

@@ -103,4 +103,3 @@ class StatusDocument(TypedDict):
     replicas: list[ReplicaFacts]
     wait_buckets_s: list[float]
     pools: dict[str, PoolFigures]
-    unavailable: dict[str, str]  # the added sections that could not be read, and why
