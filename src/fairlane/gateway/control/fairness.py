@@ -58,7 +58,7 @@ def _entitlements(policy: Policy, active: list[Queue]) -> dict[Queue, float]:
         if tenant in policy.tenants and call_class in policy.classes:
             weights[call_class][tenant] = policy.tenants[tenant].weight
     all_classes = sum(policy.classes[name].weight for name in weights)
-    entitlements = {}
+    entitlements: dict[Queue, float] = {}
     for name, tenants in weights.items():
         per_weight = policy.classes[name].weight / all_classes / sum(tenants.values())
         entitlements |= {(tenant, name): weight * per_weight for tenant, weight in tenants.items()}

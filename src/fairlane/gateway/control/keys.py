@@ -141,7 +141,8 @@ class Keys:
     def _unknown_keys(self, exported: Sequence[ExportedKey]) -> Sequence[Key]:
         new: dict[str, Key] = {}
         for item in exported:
-            key = Key(item.sha256.lower(), item.tenant, item.name, item.created_at and item.created_at.timestamp())
+            created_at = item.created_at.timestamp() if item.created_at else None
+            key = Key(item.sha256.lower(), item.tenant, item.name, created_at)
             owner = (self._authority.find(key.id) or new.setdefault(key.id, key)).tenant
             if owner != key.tenant:
                 problem = f"{key.id} belongs to tenant '{owner}', not '{key.tenant}'. Nothing was imported."
@@ -172,10 +173,15 @@ class Keys:
 
     def _facts(self, key: Key) -> KeyFacts:
         known, public_id = self._authority, key.id
-        source: Literal["file", "redis"] = "file" if public_id in known.in_file else "redis"
-        times = (key.created_at, known.expires_at.get(public_id), known.revoked_at.get(public_id))
         return KeyFacts(
-            public_id, key.tenant, key.name, source, known.state_of(public_id, key.tenant), *map(moment, times)
+            id=public_id,
+            tenant=key.tenant,
+            name=key.name,
+            source="file" if public_id in known.in_file else "redis",
+            state=known.state_of(public_id, key.tenant),
+            created_at=moment(key.created_at),
+            expires_at=moment(known.expires_at.get(public_id)),
+            revoked_at=moment(known.revoked_at.get(public_id)),
         )
 
 

@@ -13,8 +13,10 @@ from fairlane.gateway.ledger.fleet import Replica
 from fairlane.gateway.ledger.pool.ledgers import Ledgers
 from fairlane.gateway.ledger.pool.types import WAIT_BUCKETS_S
 from fairlane.policies.schema import Policy, Pool
+from fairlane.reconciler.ports import BACKGROUND
 
 _REUSED_FOR_S = 0.5
+_UNKNOWNS_READ = 100  # background responses are kept among the unknowns, though nothing is wrong with them
 
 
 class Status:
@@ -61,8 +63,8 @@ class Status:
     async def _read_pool(self, policy: Policy, pool: Pool) -> PoolFigures:
         ledger = self._ledgers[pool.name]
         status = await ledger.status()
-        oldest = await ledger.unknowns.oldest(1) if status.slots.unknown else []
-        age_s = oldest[0].age_s if oldest else 0.0
+        oldest = await ledger.unknowns.oldest(_UNKNOWNS_READ) if status.slots.unknown else []
+        age_s = next((unknown.age_s for unknown in oldest if unknown.reason != BACKGROUND), 0.0)
         paused = set(self._control.pauses.current)
         # With thousands of tenants this is long enough to be felt in streams.
         return await asyncio.to_thread(describe_pool, policy, pool, status, paused, ledger.is_down, age_s)

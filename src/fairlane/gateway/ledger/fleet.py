@@ -47,9 +47,9 @@ class Fleet:
 
     async def report(self, replica: Replica, file_rank: int, chosen: bool, in_force: RankedPolicy) -> Standing:
         """`chosen` says that an operator has just loaded the replica's file on purpose."""
-        own = [replica.id, msgspec.json.encode(replica), replica.file_digest, file_rank, "chosen" if chosen else ""]
+        own = (replica.id, msgspec.json.encode(replica), replica.file_digest, file_rank, "chosen" if chosen else "")
         file_rank, fleet_rank, unheld_ms, replicas = await self._store.run(
-            _REPORT, [_REPLICAS, _DESCRIPTIONS, _RANKS, _HELD], [*own, *in_force, _SILENCE_MS, _FILES_REMEMBERED]
+            _REPORT, [_REPLICAS, _DESCRIPTIONS, _RANKS, _HELD], (*own, *in_force, _SILENCE_MS, _FILES_REMEMBERED)
         )
         return Standing(file_rank, fleet_rank, unheld_ms / 1000, replicas)
 
