@@ -15,11 +15,12 @@ Amounts = dict[str, int]  # by a budget's unit
 async def reserve_budget(parts: Parts, passage: Passage, options: list[tuple[Route, Envelope]]) -> None:
     """The hold covers the dearest of the pools that the call may go to. Raises `budget_exhausted`."""
     call, terms = passage.call, passage.terms
-    hold_s = max(0.0, terms.start_by - time.monotonic()) + terms.call_class.max_run_s
+    # A job may wait for a day, and a hold that long would outlive a crashed replica by as much.
+    hold_s = min(max(0.0, terms.start_by - time.monotonic()), terms.call_class.max_wait_s) + terms.call_class.max_run_s
 
     async def hold(amounts: Amounts) -> None:
         if await parts.budgets.reserve(terms.tenant, call.request_id, amounts["tokens"], amounts["usd"], hold_s):
-            parts.ledgers[call.pool].count_would_refuse(terms.tenant.name, call.call_class)
+            passage.request.would_be_refused = True
         passage.budgeted = True
 
     most = _dearest(call.model, ((route, Usage(it.input_tokens, it.output_tokens)) for route, it in options))

@@ -24,11 +24,13 @@ class Turns:
 
     async def take(self, passage: Passage, options: list[Option] | None = None) -> None:
         """Returns once the call holds a slot in one pool. It spills to a later pool rather than wait for the first."""
-        passage.ticket = None
+        call, passage.ticket = passage.call, None
         options = options or await self.options(passage)
-        passage.call.pool = options[0][0].pool.name
+        call.pool = options[0][0].pool.name
         if passage.terms.tenant.budgets and not passage.budgeted:
             await reserve_budget(self._parts, passage, options)
+        if passage.request.would_be_refused and call.asked_at is None:
+            self._parts.ledgers[call.pool].count_would_refuse(call.identity.tenant, call.call_class)
         if len(options) > 1:
             for option in options:
                 if await self._has_room(passage, option, spill=True):

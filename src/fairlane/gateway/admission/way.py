@@ -52,6 +52,9 @@ class Admission:
         except Refusal as refusal:
             call.refusal, call.status, call.bound_by = refusal, refusal.status, refusal.limit or call.bound_by
             raise
+        except Exception:
+            call.status = call.status or 500
+            raise
         finally:
             if passage is not None:
                 self._books.close(passage)
