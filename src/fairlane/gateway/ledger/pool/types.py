@@ -123,3 +123,19 @@ class UsageRow:
     micro_usd: int = 0
     estimated_calls: int = 0
     estimated_tokens: int = 0
+
+
+@dataclass(slots=True)
+class Resolved:
+    """An entry in the audit trail of unknowns."""
+
+    at: float  # Unix seconds, by Redis's clock
+    operation_id: str
+    tenant: str
+    call_class: str
+    became_unknown: str  # why it had
+    age_s: float  # for how long it was unknown
+    way: str  # a reconciler's, or `replica` for the late word of the call's own
+    reason: str
+    outcome: str
+    usage: Usage

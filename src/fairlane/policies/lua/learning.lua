@@ -1,0 +1,64 @@
+-- Lowers a pool's windows to what the provider turns out to allow.
+--
+-- Guarantee: `limit` is never above `configured`, and returns to it when the provider stops objecting.
+-- Headers give `told`, which lapses unless repeated. Throttling gives `guess`, which grows ever faster.
+
+--#include policies/window
+
+local learning = {}
+
+function learning.apply(w, now)
+  local limit = w.configured
+  if w.told and now >= w.told_until then w.told, w.told_until = nil, nil end
+  if w.told then limit = min(limit, w.told) end
+  if w.guess then
+    local periods = min((now - w.guessed_at) / max(w.period_s, 10), 100)
+    local grown = w.guess * 1.003 ^ (periods * periods)
+    if grown >= w.configured then w.guess, w.guessed_at = nil, nil end
+    limit = min(limit, grown)
+  end
+  w.limit = max(floor(limit), 1)
+end
+
+-- Headers name no period. It is a minute wherever it is documented, so the nearest window is taken to be meant.
+local function meant_window(windows, resource)
+  local meant
+  for _, w in ipairs(windows) do
+    local nearer = not meant or math.abs(math.log(w.period_s / 60)) < math.abs(math.log(meant.period_s / 60))
+    if w.resource == resource and nearer then meant = w end
+  end
+  return meant
+end
+
+-- What the provider has counted beyond our own charges is traffic that bypasses the gateway.
+function learning.told(windows, resource, limit, remaining, now)
+  local meant = meant_window(windows, resource)
+  -- A minute's limit says nothing about an hour's or a day's.
+  if not meant or meant.period_s > 60 then return end
+  local ours = limit or meant.configured
+  if remaining and meant.used + remaining < 0.98 * ours then
+    ours = max(0.95 * (meant.used + remaining), 0.1 * ours)
+  end
+  for _, w in ipairs(windows) do
+    if w.resource == resource and w.period_s <= meant.period_s then
+      w.told, w.told_until = math.ceil(w.configured * ours / meant.configured), now + 3 * max(meant.period_s, 10)
+      if w.told >= w.configured then w.told, w.told_until = nil, nil end
+      learning.apply(w, now)
+    end
+  end
+end
+
+-- An attempt that the provider refused keeps its charge, but shows nothing of what the provider allows.
+function learning.wasted(w, amount, now)
+  if not w.wasted or now >= w.wasted_until then w.wasted, w.wasted_until = 0, now + w.period_s end
+  w.wasted = w.wasted + amount
+end
+
+-- The provider throttles, so what it accepted within one period is about its limit. A window that is barely used
+-- cannot be the reason. The margin covers the guard, during which we still count what the provider has forgotten.
+function learning.throttled(w, typical_amount, now)
+  local accepted = w.used - (w.wasted and now < w.wasted_until and w.wasted or 0)
+  if w.period_s > 60 or accepted < 0.1 * w.configured or accepted < 8 * typical_amount then return end
+  w.guess, w.guessed_at = min(0.93 * accepted, w.limit), now
+  learning.apply(w, now)
+end

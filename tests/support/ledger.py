@@ -1,0 +1,148 @@
+"""The real Lua on real Redis, driven step by step on a clock that only the test moves. Nothing here is asynchronous."""
+
+import itertools
+import json
+
+import msgspec
+
+from fairlane.gateway.ledger.pool.clock import Clock
+from fairlane.gateway.ledger.pool.owner import Owner
+from fairlane.gateway.ledger.pool.protocol import BATCH, encode, ledger_keys
+from fairlane.gateway.ledger.pool.status import STATUS, status_from
+from fairlane.gateway.ledger.pool.types import Ask, Settlement
+from fairlane.gateway.ledger.pool.unknowns import UNKNOWNS, unknown_from
+from fairlane.policies.amounts import Envelope, Usage
+from fairlane.policies.endpoints import Endpoint
+from fairlane.policies.notes import Note
+from fairlane.policies.parsing import parse_policy
+
+POOL = "main"
+START_S = 1_800_000_000.0
+
+
+def make_policy(limits=None, tenants=None, pool=None, **rest):
+    main = {"base_url": "http://127.0.0.1:9/v1", "models": ["m"], "limits": limits or {"slots": 1000}, **(pool or {})}
+    return parse_policy(
+        json.dumps({"version": 1, "pools": {POOL: main}, "tenants": tenants or {"a": {}, "b": {}}, **rest})
+    )
+
+
+_numbers = itertools.count()
+
+
+def make_ask(tenant="a", tokens=(10, 10), *, call_class="interactive", user="", max_wait_s=75.0, **rest):
+    name = rest.pop("name", None) or f"op{next(_numbers):09}"
+    note = Note(name, Endpoint.CHAT, "m", "key", user)
+    return Ask(name, tenant, call_class, user, Envelope(*tokens), rest.pop("body_bytes", 100), max_wait_s, note, **rest)
+
+
+def complete(ticket, usage=None):
+    """Settle with the whole envelope used, unless `usage` is given as (input, output)."""
+    envelope = ticket.ask.envelope
+    ticket.settle(Settlement("completed", Usage(*(usage or (envelope.input_tokens, envelope.output_tokens)))))
+
+
+class Rig:
+    """One pool and its owners. `owners` are those that live: remove one to kill or pause it."""
+
+    def __init__(self, client, policy, owners=1):
+        self.client, self.policy, self.now = client, policy, START_S
+        self.clock = Clock(monotonic=lambda: self.now, unix=lambda: self.now, ledger=lambda: self.now)
+        self.owners, self.wake_at, self._names = [], {}, itertools.count()
+        self._batch, self._status, self._unknowns = (
+            client.register_script(script.source) for script in (BATCH, STATUS, UNKNOWNS)
+        )
+        for _ in range(owners):
+            self.add_owner()
+
+    def add_owner(self):
+        owner = Owner(POOL, self.policy, self.clock, name=f"owner{next(self._names)}")
+        owner.brand_new = not self.owners
+        self.owners.append(owner)
+        self.flush(owner)
+        return owner
+
+    def apply(self, policy):
+        self.policy = policy
+        for owner in self.owners:
+            owner.apply(policy)
+        self.sync()
+
+    def send(self, owner):
+        """Run the owner's batch and return the raw reply. Not passing it to `owner.receive` loses it."""
+        keys, request = owner.next_batch()
+        return self._batch(keys, [request])
+
+    def exchange(self, owner):
+        reply = owner.receive(self.send(owner))
+        self.wake_at[owner] = None if reply.wake_in_s is None else self.now + reply.wake_in_s
+        return reply
+
+    def flush(self, owner):
+        """Batches until the owner and the ledger have nothing more to say. True if any carried an event."""
+        heard = False
+        while True:
+            reply = self.exchange(owner)
+            heard = heard or bool(reply.events)
+            if owner.is_idle and not reply.more and reply.wake_in_s != 0:
+                return heard
+
+    def sync(self):
+        """Every live owner has its say, and collects what the others' batches granted it."""
+        for owner in self.owners:
+            self.flush(owner)
+        while len(self.owners) > 1 and any([self.flush(owner) for owner in self.owners]):  # noqa: C419
+            pass
+
+    def admit(self, *args, owner=0, **keywords):
+        ticket = self.owners[owner].admit(make_ask(*args, **keywords))
+        self.flush(self.owners[owner])
+        return ticket
+
+    def step(self, until):
+        """Move to the next heartbeat or refill, but not past `until`, and expire the tickets that are due."""
+        wakes = [at for owner in self.owners if (at := self.wake_at.get(owner))]
+        self.now = min(
+            until, self.now + min(0.5, self.policy.lease_s / 4), *(max(at, self.now + 0.002) for at in wakes)
+        )
+        for owner in self.owners:
+            for ticket in [ticket for ticket in owner.held.values() if ticket.deadline <= self.now]:
+                ticket.expire()
+        self.sync()
+
+    def advance(self, seconds):
+        until = self.now + seconds
+        while self.now < until:
+            self.step(until)
+
+    def status(self):
+        cursor, pages = b"0", []
+        while not pages or cursor != b"0":
+            cursor, page = self._status(ledger_keys(POOL, self.now), [cursor, repr(self.now)])
+            pages.append(msgspec.msgpack.decode(page))
+        return status_from(pages)
+
+    def books(self, tenant="a", call_class="interactive"):
+        return self.status().tenants[tenant][call_class]
+
+    def used(self, resource):
+        return next(window.used for window in self.status().windows if window.resource == resource)
+
+    def ask_unknowns(self, question, *arguments):
+        raw = self._unknowns(ledger_keys(POOL, self.now), [encode((question, self.now, *arguments))])
+        return msgspec.msgpack.decode(raw)[1]
+
+    def state_of(self, ticket):
+        found = self.ask_unknowns("ticket", ticket.ask.operation_id)
+        return found["state"] if found else None
+
+    def unknowns(self):
+        return [unknown_from(ticket, self.now) for ticket in self.ask_unknowns("oldest", 0, 1000)]
+
+    def resolve(self, operation_id, usage=(10, 10), owner=0):
+        """True if this is what resolved it."""
+        answers = []
+        self.owners[owner].on_resolved = lambda _, resolved: answers.append(resolved)
+        self.owners[owner].post(("resolve", operation_id, "operator", "A test.", "completed", Usage(*usage), 0))
+        self.flush(self.owners[owner])
+        return answers[0]
