@@ -96,8 +96,8 @@ def _masked(raw: bytes) -> bytes:
 def _explained(error: Exception) -> Refusal:
     if isinstance(error, RecursionError):
         return invalid("The JSON is nested too deeply.")
-    if isinstance(error, UnicodeError):
-        return invalid("The text is not UTF-8.")
+    if isinstance(error, UnicodeError) or "Invalid UTF-8" in str(error):
+        return invalid("The text is not UTF-8. Save it as UTF-8.")
     if not isinstance(error, msgspec.ValidationError):
         return invalid(f"It is not one whole JSON object: {str(error).removeprefix('JSON is malformed: ')}.")
     if "unknown field `priority`" in str(error):

@@ -45,6 +45,7 @@ class Runner:
         self._core, self._shelves = core, shelves
         self._owner = f"{socket.gethostname()}:{os.getpid()}"
         self._lanes: dict[tuple[str, str], _Lane] = {}
+        self._latest: dict[tuple[str, str], JobAttempt] = {}  # by tenant and job id
         self._tasks = Tasks()
         self._is_draining = False
 
@@ -59,6 +60,11 @@ class Runner:
         elif not self._is_draining:
             lane = self._lanes[tenant, lane_name] = _Lane(tenant, lane_name)
             self._tasks.start(self._serve(lane))
+
+    def withdraw(self, tenant: str, job_id: str) -> None:
+        """The job has ended, so it must not keep a place in a pool's queue."""
+        if attempt := self._latest.get((tenant, job_id)):
+            attempt.withdraw()
 
     async def drain(self, within_s: float) -> None:
         """Claim no more, give back what waits, and let what was sent finish."""
@@ -113,8 +119,13 @@ class Runner:
         return False
 
     async def _run(self, lane: _Lane, attempt: JobAttempt) -> None:
+        name = lane.tenant, attempt.job_id
+        self.withdraw(*name)  # an earlier claim of ours, whose lease ran out
+        self._latest[name] = attempt
         try:
             lane.rest(await attempt.run())
         finally:
+            if self._latest.get(name) is attempt:
+                del self._latest[name]
             lane.attempts.remove(attempt)
             lane.changed.set()

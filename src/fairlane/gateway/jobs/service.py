@@ -55,7 +55,7 @@ class Jobs:
         keepers.start()
         for stop in (heartbeat.stop, self._webhooks.stop, self._runner.stop, keepers.stop):
             self._exits.push_async_callback(stop)
-        self._exits.callback(follow_news(self.shelves.store, keepers.wake, self._endings.tell, keepers.wake_all))
+        self._exits.callback(follow_news(self.shelves.store, keepers.wake, self._on_ending, keepers.wake_all))
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -66,3 +66,7 @@ class Jobs:
         """Leave waiting jobs to other replicas, and store the answers of those that were sent."""
         self._endings.close()
         await self._runner.drain(self._core.control.policy.drain_s)
+
+    def _on_ending(self, tenant: str, record_id: str) -> None:
+        self._endings.tell(tenant, record_id)
+        self._runner.withdraw(tenant, record_id)

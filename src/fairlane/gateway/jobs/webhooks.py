@@ -20,7 +20,7 @@ from fairlane.policies.schema.tenants import Webhook
 log = logging.getLogger(__name__)
 
 RETRY_AFTER_S = (2, 10, 60, 300, 1800, 7200, 21_600, 43_200)
-_TIMEOUT_S = 10.0
+TIMEOUT_S = 10.0
 _AT_ONCE = 16  # for each tenant, in each process
 
 
@@ -51,7 +51,7 @@ class Webhooks:
         with surviving("Sending webhooks"):
             while self._asked_again[tenant]:
                 self._asked_again[tenant] = False
-                while due := await events.take(self._shelves[tenant], _AT_ONCE, hold_s=3 * _TIMEOUT_S):
+                while due := await events.take(self._shelves[tenant], _AT_ONCE, hold_s=3 * TIMEOUT_S):
                     await asyncio.gather(*(self._deliver(tenant, event) for event in due))
         del self._asked_again[tenant]
 
@@ -90,7 +90,7 @@ class Webhooks:
         """With no shared bound on connections, one tenant's slow receiver cannot hold up another's."""
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=_TIMEOUT_S),
+            timeout=aiohttp.ClientTimeout(total=TIMEOUT_S),
             cookie_jar=aiohttp.DummyCookieJar(),
             trust_env=True,
         )

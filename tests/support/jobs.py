@@ -1,0 +1,152 @@
+"""A tenant's stored jobs with no gateway around them, and shorthand for jobs and batches over HTTP."""
+
+import json
+import os
+
+from fairlane.gateway.control.identity import Identity
+from fairlane.gateway.jobs import orders
+from fairlane.gateway.jobs.feeder import step_batch
+from fairlane.gateway.ledger.jobs import batches, jobs, upkeep
+from fairlane.gateway.ledger.jobs.files import Upload, read_file
+from fairlane.gateway.ledger.jobs.records import Batch, File, Job
+from fairlane.gateway.ledger.jobs.shelf import Shelf
+from fairlane.policies.amounts import Usage
+from fairlane.policies.jobs import answered
+from fairlane.policies.parsing import parse_policy
+from tests.support.fleet import chat_body
+from tests.support.waiting import eventually
+
+CHAT = "/v1/chat/completions"
+JOBS = "/v1/fairlane/jobs"
+LANE = "batch main"
+HOUR_S = 3600
+LEASE_S = 300
+SUCCESS = answered(200, b'{"ok":\n true}', Usage(10, 4))
+
+
+def order(content="hi", **fields):
+    return {"endpoint": CHAT, "body": chat_body(content), **fields}
+
+
+def batch_line(name, **fields):
+    line = {"custom_id": name, "method": "POST", "url": CHAT, "body": chat_body(name), **fields}
+    return json.dumps(line).encode() + b"\n"
+
+
+def batch_input(count):
+    return b"".join(batch_line(f"line-{number}") for number in range(count))
+
+
+def prompts_of(provider):
+    return [call.body["messages"][0]["content"] for call in provider.calls]
+
+
+async def submit(fleet, content="hi", tenant="a", *, replica=0, headers=None, **fields):
+    answer = await fleet.post(JOBS, order(content, **fields), tenant, replica=replica, headers=headers)
+    assert answer.status_code == 202, answer.text
+    return answer.json()["id"]
+
+
+async def expect_job(fleet, job_id, tenant="a", *, replica=0, **fields):
+    """Waits until the job has these fields, and gives it."""
+
+    async def matches():
+        job = (await fleet.get(f"{JOBS}/{job_id}", tenant, replica=replica)).json()
+        assert {name: job.get(name) for name in fields} == fields, job
+        return job
+
+    return await eventually(matches)
+
+
+def pass_time(fleet, seconds):
+    """Moves the clock of stored jobs, in a fleet that runs in the test's loop. Pools keep the real one."""
+    for replica in fleet.replicas:
+        service = replica.gateway.runtime.jobs
+        service.shelves.skew_ms += round(seconds * 1000)
+        service.keepers.wake_all()
+
+
+class Bench:
+    """Plays the replicas' part by hand. Nothing in it lasts less than minutes, so only `pass_time` ends anything."""
+
+    def __init__(self, store, **tenant):
+        pool = {"base_url": "http://127.0.0.1:9/v1", "models": ["gpt-4o"], "limits": {"slots": 1}}
+        source = {"version": 1, "lease": f"{LEASE_S}s", "pools": {"main": pool}, "tenants": {"a": tenant}}
+        self.policy = parse_policy(json.dumps(source))
+        self.store = store
+        self.skew_ms = 0
+
+    @property
+    def shelf(self):
+        return Shelf(self.store, self.policy, "a", self.skew_ms)
+
+    def arrival(self, fields, key=None):
+        headers = {"idempotency-key": key} if key else {}
+        return orders.Arrival(self.policy, Identity("a", "key_1"), headers, json.dumps(fields).encode())
+
+    async def submit(self, content="hi", key=None, **fields):
+        job, body = await orders.read_job(self.arrival(order(content, **fields), key), await self.shelf.now_ms())
+        return (await jobs.submit(self.shelf, job, body)).record.id
+
+    async def job(self, job_id):
+        return await self.shelf.get(Job, job_id)
+
+    async def statuses(self, *job_ids):
+        return [(await self.job(job_id)).status for job_id in job_ids]
+
+    async def claim(self, count=1):
+        operations = [f"req_{os.urandom(8).hex()}" for _ in range(count)]
+        return [claimed.job for claimed in await jobs.claim(self.shelf, LANE, "replica", operations, 10**6)]
+
+    async def send(self):
+        (job,) = await self.claim()
+        assert await jobs.mark_sent(self.shelf, job.id, job.operation, "main", 1)
+        return job
+
+    async def finish(self, job, ending=SUCCESS):
+        await jobs.finish(self.shelf, job.id, job.operation, ending)
+
+    async def run(self, ending=SUCCESS):
+        await self.finish(job := await self.send(), ending)
+        return job.id
+
+    async def pass_time(self, seconds=0):
+        """Then does what is due, steps of batches included, and gives the other chores."""
+        self.skew_ms += round(seconds * 1000)
+        others = []
+        while True:
+            tick = await upkeep.tick(self.shelf)
+            for chore in tick.chores:
+                if isinstance(chore, Batch):
+                    await step_batch(self.policy, self.shelf, chore)
+                else:
+                    others.append(chore)
+            if tick.next_in_s != 0 and not any(isinstance(chore, Batch) for chore in tick.chores):
+                return others
+
+    async def counts(self):
+        return (await upkeep.read_figures(self.shelf)).counts
+
+    async def upload(self, content):
+        upload = Upload(self.shelf, orders.new_id("file-"))
+        await upload.write(content)
+        return await upload.finish("input.jsonl", None)
+
+    async def start_batch(self, content, **fields):
+        fields = {"input_file_id": (await self.upload(content)).id, "endpoint": CHAT, **fields}
+        created = await batches.create(self.shelf, orders.read_batch(self.arrival(fields)))
+        await self.pass_time()
+        return await self.shelf.get(Batch, created.record.id)
+
+    async def lines_of(self, file_id):
+        content = b"".join([piece async for piece in read_file(self.shelf, await self.shelf.get(File, file_id))])
+        return [json.loads(line) for line in content.splitlines()]
+
+    async def assert_nothing_is_left(self):
+        """After retention, only the running totals remain."""
+        for _ in range(3):  # what ends in one jump is kept until the next
+            await self.pass_time(30 * 24 * HOUR_S)
+        names = {key.decode().partition(":jobs:")[2] for key in await self.store.command("KEYS", "*{tenant:a}*")}
+        assert names == {"counts"}
+        totals = ("sequence", "ended:", "retries", "webhooks:")
+        assert not {name: n for name, n in (await self.counts()).items() if n and not name.startswith(totals)}
