@@ -15,6 +15,8 @@ from contextlib import AsyncExitStack
 import httpx
 import pytest
 
+from fairlane.gateway.ledger.pool.startup import mark_brand_new
+from fairlane.gateway.ledger.store import Store
 from tests.support.replicas import InProcessReplica, ProcessReplica, run_cli
 from tests.support.waiting import PATIENCE_S, eventually
 
@@ -205,6 +207,9 @@ async def start_fleet(provider, redis_url, start_redis, tmp_path):
         folder = tmp_path / f"fleet-{len(fleets)}"
         folder.mkdir()
         fleet = await stack.enter_async_context(Fleet(folder, policy or policy_for(provider), redis_url, **settings))
+        if redis_url and replicas and all(other.redis_url != redis_url for other in fleets):
+            async with Store(redis_url, timeout_s=PATIENCE_S) as store:
+                await mark_brand_new(store)  # as it is: this test made it
         fleets.append(fleet)
         await fleet.add_replicas(replicas, processes=processes)
         return fleet

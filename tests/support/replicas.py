@@ -45,7 +45,7 @@ class InProcessReplica:
         self.is_running = False
 
     async def start(self):
-        # Imported here, so that tests of one part do not need all the others.
+        # Imported here, so that running the tests of one part does not load all the others.
         from fairlane.gateway.server.replica import open_gateway
         from fairlane.gateway.server.settings import Settings
 

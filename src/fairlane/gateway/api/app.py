@@ -110,6 +110,8 @@ class _PublicApp:
             await exchange.caller.answer(503, _PROBE_HEADERS, b'{"status":"not_ready"}')
 
     async def _refuse(self, exchange: _Exchange, refusal: Refusal) -> None:
+        # A call keeps its refusal, whose frames keep the call: its body would stay until the next collection.
+        refusal.__traceback__ = refusal.__context__ = None
         if not exchange.is_a_call:
             self._core.telemetry.refused(exchange.request_id, exchange.identity, exchange.path, refusal)
         if not exchange.caller.has_begun:

@@ -35,6 +35,8 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
         self.is_lost = True
         self.app_state = {}
+        if self.cycle is not None:
+            self.cycle.body = bytearray()  # what was never read must not wait for the garbage collector
         self._stop_idle_timer()
         callback, self.on_lost = self.on_lost, None
         if callback is not None:

@@ -4,9 +4,9 @@ import json
 import logging
 import math
 import random
-import traceback
 
 from fairlane.gateway.admission.call import Headers
+from fairlane.gateway.telemetry.faults import without_messages
 from fairlane.policies.refusals import Code, Refusal
 
 log = logging.getLogger(__name__)
@@ -37,14 +37,8 @@ def retry_headers(refusal: Refusal) -> Headers:
 
 def internal_error(error: Exception, request_id: str) -> Refusal:
     """Log a fault of our own by its type and place. Its message may quote a prompt or a key, so it is left out."""
-    log.error("Request %s met an unexpected %s", request_id, _without_messages(error))
+    log.error("Request %s met an unexpected %s", request_id, without_messages(error))
     return Refusal(
         Code.INTERNAL_ERROR,
         f"The gateway met a fault of its own, and the call may have run. Tell its operator the id {request_id}.",
     )
-
-
-def _without_messages(error: BaseException, causes_left: int = 3) -> str:
-    text = f"{type(error).__qualname__} at\n{''.join(traceback.format_tb(error.__traceback__))}"
-    cause = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__ or error.__context__
-    return f"{text}caused by {_without_messages(cause, causes_left - 1)}" if cause and causes_left else text
