@@ -1,4 +1,4 @@
-"""A provider and its callers around the real ledger. It judges by what reached the provider, not by the ledger's word."""
+"""A provider and its callers around the real ledger. It judges by what reached the provider."""
 
 from dataclasses import dataclass, field
 
