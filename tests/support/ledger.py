@@ -70,8 +70,11 @@ class Rig:
 
     def send(self, owner):
         """Run the owner's batch and return the raw reply. Not passing it to `owner.receive` loses it."""
-        keys, request = owner.next_batch()
-        return self._batch(keys, [request])
+        return self.run_batch(*owner.next_batch())
+
+    def run_batch(self, keys, request):
+        """Run a batch that was made earlier, at the present time."""
+        return self._batch(keys, [encode(msgspec.msgpack.decode(request) | {"now_s": self.now})])
 
     def exchange(self, owner):
         reply = owner.receive(self.send(owner))

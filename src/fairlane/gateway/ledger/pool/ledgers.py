@@ -30,7 +30,7 @@ class PoolLedger:
     def __init__(self, store: Store, name: str, policy: Policy, clock: Clock) -> None:
         self.name = name
         self._store, self._clock = store, clock
-        self.owner = Owner(name, policy, clock, _timeout_s(store) + _BEYOND_STORE_TIMEOUT_S)
+        self.owner = Owner(name, policy, clock, store.timeout_s + _BEYOND_STORE_TIMEOUT_S)
         self.link = Link(store, self.owner)
         self.unknowns = PoolUnknowns(store, self.owner, self.link)
         self._down_until = self._observe_at = 0.0
@@ -98,7 +98,7 @@ class Ledgers:
     async def __aexit__(self, *exception: object) -> None:
         try:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(2 * _timeout_s(self._store)):
+                async with asyncio.timeout(2 * self._store.timeout_s):
                     await self.idle()
                     for pool in self._pools.values():
                         pool.owner.retire()
@@ -137,7 +137,3 @@ class Ledgers:
 def _report_crash(loop: asyncio.Task[None]) -> None:
     if not loop.cancelled() and loop.exception():
         log.critical("The %s has stopped, so it admits nothing more", loop.get_name(), exc_info=loop.exception())
-
-
-def _timeout_s(store: Store) -> float:
-    return float(getattr(store, "timeout_s", None) or vars(store)["_timeout_s"])

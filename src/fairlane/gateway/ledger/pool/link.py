@@ -133,7 +133,7 @@ class Link:
             return
         soonest_s = math.inf
         for ticket in owner.unanswered():
-            left_s = ticket.asked_at + owner.patience_s - owner.clock.monotonic()
+            left_s = ticket.last_asked_at + owner.patience_s - owner.clock.monotonic()
             if left_s <= 0:
                 ticket.abandon(StoreUnavailable())
             else:

@@ -39,7 +39,8 @@ class Ticket:
 
     __slots__ = (
         *("_changed", "_desk", "_grant", "_obstacle", "_retry_after_s", "_send_by"),
-        *("admitted", "ask", "asked_at", "deadline", "granted_at", "progressed_at", "refusal", "response_id", "stage"),
+        *("admitted", "ask", "asked_at", "deadline", "granted_at", "last_asked_at", "progressed_at"),
+        *("refusal", "response_id", "stage"),
     )
 
     def __init__(self, desk: Desk, ask: Ask) -> None:
@@ -47,7 +48,7 @@ class Ticket:
         self.stage = Stage.ASKING
         self.admitted = False
         self.refusal: Refusal | None = None
-        self.asked_at = desk.clock.monotonic()
+        self.asked_at = self.last_asked_at = desk.clock.monotonic()
         self.deadline = self.asked_at + ask.max_wait_s
         self.granted_at: float | None = None  # set while the ledger's last word is that it runs
         self.progressed_at = self._send_by = self._retry_after_s = 0.0
@@ -101,7 +102,9 @@ class Ticket:
     def requeue(self, sent: bool, retry: bool) -> None:
         """The provider surely did not run the call. Await `turn` again."""
         if self.stage is Stage.RUNNING:
-            self.stage = Stage.QUEUED if self._desk.clock.monotonic() < self.deadline else Stage.ASKING
+            self.last_asked_at = self._desk.clock.monotonic()
+            # Past its deadline it has no timer of its own, and the ledger says whether it may still run.
+            self.stage = Stage.QUEUED if self.last_asked_at < self.deadline else Stage.ASKING
             self._desk.post_ending(self, ("requeue", self.ask.operation_id, sent, retry))
 
     def saw_response_id(self, response_id: str) -> None:
