@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from fairlane.gateway.core import Core
 from fairlane.gateway.ledger.recent import KEEP_S, REQUEST_ID, arrival_ms
+from fairlane.gateway.ledger.store import StoreUnavailable
 from fairlane.gateway.telemetry import records
 from fairlane.policies.refusals import Code, Refusal
 from fairlane.reconciler.ports import Unknown
@@ -19,7 +21,8 @@ _OPEN = ("queued", "running", "unknown")
 async def explain(core: Core, request_id: str) -> Document:
     if not REQUEST_ID.fullmatch(request_id):  # it is not repeated, since it may be a key pasted by mistake
         raise Refusal(Code.INVALID_REQUEST, "A request id is req_ and 30 hex digits, from an answer's x-request-id.")
-    await core.telemetry.journal.send()
+    with suppress(StoreUnavailable):  # a Redis that is out of memory can still be read
+        await core.telemetry.journal.send()
     found = [json.loads(line) for line in await core.telemetry.recent.find(request_id)]
     found = sorted((each for each in found if each["request_id"] == request_id), key=_written_at)
     latest = {each["message"]: each for each in found}

@@ -1,9 +1,9 @@
 """Gathers call records in memory, and sends them to Redis a few times a second."""
 
 import asyncio
+import logging
 import time
 from collections import Counter, defaultdict
-from contextlib import suppress
 from itertools import islice
 
 from fairlane.gateway.admission.call import Call
@@ -11,6 +11,8 @@ from fairlane.gateway.ledger.recent import Chunk, Entry, RecentCalls
 from fairlane.gateway.ledger.store import StoreUnavailable
 from fairlane.gateway.telemetry import records
 from fairlane.gateway.telemetry.records import Record
+
+log = logging.getLogger(__name__)
 
 _SEND_EVERY_S = 0.25
 _NOTE_AFTER_S = 1.0  # a call that ends sooner gets only its final record
@@ -49,9 +51,13 @@ class Journal:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_SEND_EVERY_S)
-            self._note_underway()
-            with suppress(StoreUnavailable):
+            try:
+                self._note_underway()
                 await self.send()
+            except StoreUnavailable:
+                pass  # the store has logged it
+            except Exception:
+                log.exception("Could not keep the records of recent calls")
 
     async def send(self) -> None:
         """All that is pending now. What Redis does not confirm is sent again next time."""
@@ -71,9 +77,9 @@ class Journal:
             entries = self._pending.pop(tenant)
             if len(entries) > _CHUNK_ENTRIES:
                 entries, self._pending[tenant] = entries[:_CHUNK_ENTRIES], entries[_CHUNK_ENTRIES:]
-            self._unconfirmed.append(Chunk.of(tenant, entries, self._refusals.pop(tenant, {})))
             packed += len(entries)
-        self._pending_count -= packed
+            self._pending_count -= len(entries)
+            self._unconfirmed.append(Chunk.of(tenant, entries, self._refusals.pop(tenant, {})))
         return packed
 
     def _shed(self) -> None:

@@ -18,6 +18,7 @@ Labels = tuple[str, ...]
 Rows = Mapping[Labels, Any]
 Table = Mapping[str, tuple[str, str]]  # a metric's name: the dotted path of its figure in a row, and its help
 
+_VERSION = version("fairlane")
 _QUEUE_LABELS = ("pool", "tenant", "class")
 _BINDINGS = (*Resource, "slots", "paused", "recovering")
 
@@ -102,9 +103,6 @@ class Metrics:
         yield from _queues(status)
         if jobs := cast(JobsStatus | None, status.get("jobs")):
             yield from _jobs(jobs)
-
-
-_VERSION = version("fairlane")
 
 
 def _fleet(status: StatusDocument) -> Iterator[Metric]:

@@ -27,10 +27,10 @@ class Output:
 
     def write(self, line: bytes) -> None:
         """One line, with its newline. It is dropped and counted if too many wait."""
-        if len(self._lines) >= self._most_lines:
+        if len(self._lines) < self._most_lines:
+            self._lines.append(line)
+        else:
             self._dropped += 1
-            return
-        self._lines.append(line)
         if not self._has_lines.is_set():
             self._has_lines.set()
 

@@ -12,6 +12,7 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, set_span_in_context
 
 from fairlane.gateway.admission.call import Call
@@ -37,7 +38,7 @@ class Tracing:
         self._control = control
         self._resource = _resource()
         self._sampler = TracerProvider(resource=self._resource, shutdown_on_exit=False).sampler
-        is_tuned = "OTEL_BSP_MAX_EXPORT_BATCH_SIZE" in os.environ
+        is_tuned = any(os.environ.get(f"OTEL_BSP_MAX_{size}_SIZE") for size in ("EXPORT_BATCH", "QUEUE"))
         self._processor = BatchSpanProcessor(
             OTLPSpanExporter(), max_export_batch_size=None if is_tuned else _BATCH_SPANS
         )
@@ -75,7 +76,14 @@ class Tracing:
         return Trace(self._resource, trace_id, SpanContext(trace_id, span_id, True, TraceFlags(flags)))
 
     def _is_sampled(self, parent: Context, trace_id: int) -> bool:
-        return bool(self._sampler.should_sample(parent, trace_id, "").decision.is_sampled())
+        return self._sampler.should_sample(parent, trace_id, "").decision is Decision.RECORD_AND_SAMPLE
+
+
+class _OnlyResource(Resource):
+    """The exporter hashes the resource once for each span, and the SDK's hash goes through JSON."""
+
+    def __hash__(self) -> int:
+        return 0
 
 
 def _resource() -> Resource:
@@ -84,4 +92,4 @@ def _resource() -> Resource:
         "service.version": version("fairlane"),
         "service.instance.id": str(uuid.uuid4()),
     }
-    return Resource.create(ours).merge(OTELResourceDetector().detect())
+    return _OnlyResource(Resource.create(ours).merge(OTELResourceDetector().detect()).attributes)
