@@ -68,7 +68,10 @@ class Answers:
             call.outcome = "completed"  # for its caller; the pool's books stay open until the response ends
         else:
             outcome = "failed" if summary.status == "failed" else "completed"
-            self._books.settle(passage, outcome, usage_from(passage, summary))
+            usage = usage_from(passage, summary)
+            if call.job is not None:
+                await call.job.keep_answer(reply.status, body, usage)
+            self._books.settle(passage, outcome, usage)
 
     async def _settle_error(self, passage: Passage, reply: Reply, body: bytes, verdict: Verdict) -> None:
         if verdict.kind is Kind.GATEWAY:

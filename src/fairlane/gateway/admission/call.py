@@ -46,6 +46,7 @@ class JobTerms:
     max_wait_s: float  # replaces the class's
     before_send: Callable[[str], Awaitable[None]]  # gets the pool's name; a Refusal from it stops the call unsent
     surely_not_run: Callable[[], Awaitable[None]]  # undoes `before_send`
+    keep_answer: Callable[[int, bytes, Usage], Awaitable[None]]  # gets a success before its call is settled
 
 
 @dataclass(slots=True)

@@ -13,6 +13,7 @@ from fairlane.gateway.jobs.tasks import log_fault
 from fairlane.gateway.ledger.jobs import jobs
 from fairlane.gateway.ledger.jobs.shelf import Shelf
 from fairlane.gateway.ledger.store import StoreUnavailable
+from fairlane.policies.amounts import Usage
 from fairlane.policies.jobs import BUSY, Ending, answered, lost, refused
 from fairlane.policies.refusals import Code, Refusal
 
@@ -54,7 +55,12 @@ class JobCaller:
 
 class JobAttempt:
     def __init__(
-        self, core: Core, shelves: Shelves, tenant: str, claimed: jobs.Claimed, on_change: Callable[[], None]
+        self,
+        core: Core,
+        shelves: Shelves,
+        tenant: str,
+        claimed: jobs.Claimed,
+        on_change: Callable[["JobAttempt"], None],
     ) -> None:
         job = claimed.job
         self.tenant, self.job_id, self.operation = tenant, job.id, job.operation
@@ -63,8 +69,8 @@ class JobAttempt:
         self._core, self._shelves, self._on_change = core, shelves, on_change
         self._caller = JobCaller()
         self._sendings = 0
-        self._may_have_run = False
-        terms = JobTerms(job.id, claimed.time_left_s, self._before_send, self._surely_not_run)
+        self._may_have_run = self._is_kept = False
+        terms = JobTerms(job.id, claimed.time_left_s, self._before_send, self._surely_not_run, self._keep_answer)
         identity = Identity(tenant, job.spec.key_id)
         self._call = Call(job.operation, identity, job.spec.endpoint, job.spec.headers, claimed.body, job=terms)
 
@@ -76,6 +82,8 @@ class JobAttempt:
     async def run(self) -> float:
         """Returns how long its lane should rest, since the next job would meet the same refusal."""
         refusal = await self._serve()
+        if self._is_kept:
+            return 0.0
         if self._call.outcome == "unknown":
             doubt = refusal.message if refusal else f"The provider, or a proxy, answered {self._call.status}."
             await self._report(partial(jobs.lose, doubt=doubt))
@@ -116,9 +124,15 @@ class JobAttempt:
         with suppress(StoreUnavailable):  # it then stays marked as sent, which errs on the safe side
             await jobs.mark_unsent(self._shelves[self.tenant], self.job_id, self.operation, self._sendings)
 
+    async def _keep_answer(self, status: int, body: bytes, usage: Usage) -> None:
+        """Until the call is settled the reconciler can still recover it, so a crash at no point drops the answer."""
+        with suppress(StoreUnavailable):  # the slot must not wait for this store; `run` goes on trying
+            await jobs.finish(self._shelves[self.tenant], self.job_id, self.operation, answered(status, body, usage))
+            self._is_kept = True
+
     def _set_sent(self, sent: bool) -> None:
         self._may_have_run, self.is_waiting = sent, not sent
-        self._on_change()
+        self._on_change(self)
 
     async def _finish(self, ending: Ending) -> None:
         await self._report(partial(jobs.finish, ending=ending))

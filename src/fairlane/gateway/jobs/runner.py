@@ -34,7 +34,27 @@ class _Lane:
     has_jobs: bool = True
     rests_until: float = 0.0
     attempts: set[JobAttempt] = field(default_factory=set)
+    waiting: set[JobAttempt] = field(default_factory=set)  # those of them that have not been sent
+    held_bytes: int = 0
     changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def add(self, attempt: JobAttempt) -> None:
+        self.attempts.add(attempt)
+        self.held_bytes += attempt.size_bytes
+        self.note(attempt)
+
+    def note(self, attempt: JobAttempt) -> None:
+        if attempt.is_waiting:
+            self.waiting.add(attempt)
+        else:
+            self.waiting.discard(attempt)
+        self.changed.set()
+
+    def remove(self, attempt: JobAttempt) -> None:
+        self.attempts.remove(attempt)
+        self.waiting.discard(attempt)
+        self.held_bytes -= attempt.size_bytes
+        self.changed.set()
 
     def rest(self, for_s: float) -> None:
         self.rests_until = max(self.rests_until, time.monotonic() + for_s)
@@ -80,7 +100,7 @@ class Runner:
         while lane.attempts or (not self._is_draining and (lane.has_jobs or lane.rests_until > time.monotonic())):
             lane.changed.clear()
             if self._is_draining:
-                for attempt in list(lane.attempts):
+                for attempt in list(lane.waiting):
                     attempt.withdraw()
                 await lane.changed.wait()
             elif (rest_s := lane.rests_until - time.monotonic()) > 0:
@@ -97,10 +117,9 @@ class Runner:
         """Most of the tenant's queue is left to callers who hold a connection open."""
         tenant = self._core.control.policy.tenants.get(lane.tenant)
         buffer = min(MAX_WAITING, max(1, tenant.queue.calls // 4)) if tenant else MAX_WAITING
-        waiting = sum(attempt.is_waiting for attempt in lane.attempts)
-        if waiting > buffer // 2 or sum(attempt.size_bytes for attempt in lane.attempts) >= MAX_HELD_BYTES:
+        if len(lane.waiting) > buffer // 2 or lane.held_bytes >= MAX_HELD_BYTES:
             return 0
-        return min(buffer - waiting, MAX_IN_FLIGHT - len(lane.attempts))
+        return min(buffer - len(lane.waiting), MAX_IN_FLIGHT - len(lane.attempts))
 
     async def _claim(self, lane: _Lane, wanted: int) -> bool:
         if not self._core.ready:
@@ -111,9 +130,9 @@ class Runner:
             for claimed in await jobs.claim(
                 self._shelves[lane.tenant], lane.name, self._owner, operations, _CLAIM_BYTES
             ):
-                attempt = JobAttempt(self._core, self._shelves, lane.tenant, claimed, lane.changed.set)
+                attempt = JobAttempt(self._core, self._shelves, lane.tenant, claimed, lane.note)
                 lane.has_jobs = True
-                lane.attempts.add(attempt)
+                lane.add(attempt)
                 self._tasks.start(self._run(lane, attempt))
             return True
         return False
@@ -127,5 +146,4 @@ class Runner:
         finally:
             if self._latest.get(name) is attempt:
                 del self._latest[name]
-            lane.attempts.remove(attempt)
-            lane.changed.set()
+            lane.remove(attempt)

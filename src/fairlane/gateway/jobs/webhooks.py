@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import binascii
 import hmac
 import logging
 import random
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 
 RETRY_AFTER_S = (2, 10, 60, 300, 1800, 7200, 21_600, 43_200)
 TIMEOUT_S = 10.0
+_WARN_EVERY_S = 60.0
 _AT_ONCE = 16  # for each tenant, in each process
 
 
@@ -35,6 +37,7 @@ class Webhooks:
         self._shelves = shelves
         self._session: aiohttp.ClientSession | None = None
         self._asked_again: dict[str, bool] = {}  # has the tenants whose events are being sent
+        self._quiet_until: dict[str, float] = {}
         self._tasks = Tasks()
 
     def deliver_for(self, tenant: str) -> None:
@@ -60,6 +63,9 @@ class Webhooks:
         webhook = settings.webhook if settings else None
         problem = await self._post(webhook, event) if webhook else "the policy no longer names a webhook"
         shelf = self._shelves[tenant]
+        if problem and (now := time.monotonic()) >= self._quiet_until.get(tenant, 0):
+            self._quiet_until[tenant] = now + _WARN_EVERY_S
+            log.warning("The webhook of tenant %r did not take an event: %s", tenant, problem)
         if problem is None:
             await events.settle(shelf, event, "delivered")
         elif webhook and event.tries <= len(RETRY_AFTER_S):
@@ -83,6 +89,8 @@ class Webhooks:
             }
             async with self._client().post(webhook.url, data=body, headers=headers, allow_redirects=False) as reply:
                 return None if 200 <= reply.status < 300 else f"it answered {reply.status}"
+        except binascii.Error:
+            return "its secret begins with whsec_, but the rest is not base64"
         except (aiohttp.ClientError, OSError, ValueError) as fault:
             return type(fault).__name__
 

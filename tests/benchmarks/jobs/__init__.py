@@ -1,0 +1,1 @@
+"""Jobs through crashes, and a large batch beside interactive calls: `python -m tests.benchmarks.jobs`."""

@@ -1,0 +1,63 @@
+"""What both parts stand on, and how they report."""
+
+import io
+import tempfile
+from contextlib import AsyncExitStack, asynccontextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.fleet import Fleet
+from tests.support.provider import ScriptedProvider
+from tests.support.redis import RedisServer
+
+SYNCED = ("--appendonly", "yes", "--appendfsync", "always")
+
+
+@dataclass
+class Figure:
+    name: str
+    value: float
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def is_met(self):
+        return (self.at_most is None or self.value <= self.at_most) and (
+            self.at_least is None or self.value >= self.at_least
+        )
+
+    def __str__(self):
+        bounds = (("at most", self.at_most), ("at least", self.at_least))
+        bound = ", ".join(f"{words} {amount:,}" for words, amount in bounds if amount is not None)
+        verdict = "met" if self.is_met else "MISSED"
+        return f"  {self.name:<52}{round(self.value, 1):>10,}  {f'{bound:<18}{verdict}' if bound else ''}".rstrip()
+
+
+class Stage:
+    def __init__(self, stack, provider):
+        self._stack, self.provider = stack, provider
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fairlane-jobs-")))
+
+    def redis(self, *options):
+        server = RedisServer(*options)
+        self._stack.callback(server.close)
+        return server.start()
+
+    async def fleet(self, policy, replicas, redis_url, **settings):
+        fleet = await Fleet(self.folder, policy, redis_url, redis_timeout_s=None, **settings).__aenter__()
+        self._stack.push_async_callback(_close_quietly, fleet)
+        await fleet.add_replicas(replicas, processes=True)
+        return fleet
+
+
+@asynccontextmanager
+async def open_stage():
+    async with AsyncExitStack() as stack:
+        provider = await ScriptedProvider().start()
+        stack.push_async_callback(provider.stop)
+        yield Stage(stack, provider)
+
+
+async def _close_quietly(fleet):
+    with redirect_stdout(io.StringIO()):  # replicas print their logs as they close
+        await fleet.__aexit__()
