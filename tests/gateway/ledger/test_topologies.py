@@ -60,6 +60,17 @@ async def test_the_sentinel_with_the_newest_epoch_is_believed(start_redis):
         await eventually(on_the_new_primary)
 
 
+async def test_sentinels_have_a_login_of_their_own(start_redis):
+    primary, sentinel = start_tcp(start_redis), start_tcp(start_redis, "--sentinel")
+    rights = ("+sentinel|master", "+sentinel|get-master-addr-by-name")
+    sentinel.client.execute_command("SENTINEL", "MONITOR", SERVICE, "127.0.0.1", primary.port, 1)
+    sentinel.client.execute_command("ACL", "SETUSER", "app", "on", ">secret", *rights)
+    sentinel.client.execute_command("ACL", "SETUSER", "default", "off")
+    url = f"redis+sentinel://127.0.0.1:{sentinel.port}/{SERVICE}?sentinel_username=app&sentinel_password=secret"
+    async with Store(url, PATIENCE_S) as store:
+        assert await store.run(COUNT, ["n"]) == 1
+
+
 async def test_an_unknown_service_is_reported(start_redis):
     sentinel = start_tcp(start_redis, "--sentinel")
     async with Store(f"redis+sentinel://127.0.0.1:{sentinel.port}/typo", timeout_s=0.1) as store:

@@ -48,7 +48,7 @@ class Store:
     def __init__(self, url: str, timeout_s: float = TIMEOUT_S) -> None:
         self.address = address = parse_address(url)
         self.errands = Errands()
-        self._timeout_s = timeout_s
+        self.timeout_s = timeout_s
         self._routes = Routes(address.login, () if address.service else address.locations)
         self._sentinels = Sentinels(address, self._routes, timeout_s)
         self._subscriptions = Subscriptions(self._routes, timeout_s)
@@ -59,14 +59,15 @@ class Store:
         if self.address.service:
             following = self._sentinels.follow()
         else:
-            following = follow_cluster(self.address, self._routes, self._timeout_s)
+            following = follow_cluster(self.address, self._routes, self.timeout_s)
         self._loops = [asyncio.create_task(following), asyncio.create_task(self._subscriptions.listen())]
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await self.errands.flush(patience_s=2 * self._timeout_s)
-        while running := [loop for loop in self._loops if loop.cancel()]:
-            await asyncio.wait(running, timeout=0.1)  # a task group whose task is failing swallows a cancellation
+        await self.errands.flush(patience_s=2 * self.timeout_s)
+        for loop in self._loops:
+            loop.cancel()
+        await asyncio.wait(self._loops)
         await self._routes.replace(())
 
     async def run(self, script: Script, keys: Sequence[str], args: Sequence[Argument] = ()) -> Any:
@@ -97,7 +98,7 @@ class Store:
         self, arguments: tuple[Argument, ...], key: str | None, script: Script | None, optional: bool = False
     ) -> Any:
         try:
-            async with Deadline(self._timeout_s):
+            async with Deadline(self.timeout_s):
                 return await self._route(arguments, key, script)
         except FAULTS as fault:
             if optional and isinstance(fault, ResponseError):
@@ -133,7 +134,7 @@ class Store:
 
     async def _give_up(self, fault: Exception, key: str | None, script: Script | None) -> StoreUnavailable:
         node = self._routes.node_for(key)
-        detail = str(fault) or f"no answer in {self._timeout_s:g} s"
+        detail = str(fault) or f"no answer in {self.timeout_s:g} s"
         if node is None and self.address.service:
             detail = f"no Sentinel has named the primary: {self._sentinels.problem}"
         if isinstance(fault, ResponseError) and script:

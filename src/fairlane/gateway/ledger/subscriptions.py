@@ -63,13 +63,13 @@ class Subscriptions:
         for listeners in self._listeners.values():
             for listener in listeners:
                 listener.connected = False
+        # Not a task group: one whose task is failing swallows a cancellation that comes at the same moment.
+        halves = [asyncio.create_task(self._read(connection)), asyncio.create_task(self._write(connection, node))]
         try:
-            async with asyncio.TaskGroup() as group:
-                group.create_task(self._read(connection))
-                group.create_task(self._write(connection, node))
-        except* FAULTS as faults:
-            log.debug("The subscription to Redis broke: %s", type(faults.exceptions[0]).__name__)
+            await asyncio.gather(*halves)
         finally:
+            for half in halves:
+                half.cancel()
             await connection.disconnect(nowait=True)
 
     async def _write(self, connection: AbstractConnection, node: Node) -> None:
