@@ -1,0 +1,66 @@
+"""`fairlane demo`, from start to exit."""
+
+import asyncio
+import logging
+import math
+import os
+import time
+
+from fairlane.gateway.control.status_document import PoolFigures
+from fairlane.gateway.demo.cast import POOL
+from fairlane.gateway.demo.screen import conclude, introduce, open_screen
+from fairlane.gateway.demo.stage import Stage, open_stage
+from fairlane.gateway.demo.traffic import send_traffic
+from fairlane.gateway.ledger.store import StoreUnavailable
+from fairlane.gateway.measure import tokenizer
+from fairlane.gateway.server.settings import Settings
+from fairlane.gateway.server.signals import Signals, first_of
+
+_DRAW_EVERY_S = 1.0
+_READY_POLL_S = 0.02
+
+
+async def show(settings: Settings, seconds: float | None = None) -> None:
+    signals = Signals()
+    _quieten_logs()
+    os.environ["no_proxy"] = "*"  # everything here is on loopback, which a company's proxy could not reach
+    async with open_stage(settings) as stage:
+        await first_of(_until_ready(stage), signals.stopping.wait())
+        introduce(stage)
+        began = time.monotonic()
+        await first_of(
+            send_traffic(stage.cast, stage.replica.url),
+            _keep_drawing(stage, began),
+            signals.until_stopped(stage.replica.runtime.core.control.reload),
+            asyncio.sleep(math.inf if seconds is None else seconds),
+        )
+        elapsed_s = time.monotonic() - began
+        await first_of(stage.replica.drain(), signals.hurried.wait())
+        if pool := await _read_pool(stage):
+            conclude(stage, elapsed_s, pool)
+
+
+def _quieten_logs() -> None:
+    logging.getLogger("fairlane").setLevel(logging.WARNING)
+    tokenizer.log.setLevel(logging.ERROR)  # an estimate serves the demo, so a missing vocabulary is no news
+
+
+async def _until_ready(stage: Stage) -> None:
+    while not stage.replica.runtime.core.ready:  # noqa: ASYNC110  (readiness has no event)
+        await asyncio.sleep(_READY_POLL_S)
+
+
+async def _keep_drawing(stage: Stage, began: float) -> None:
+    with open_screen(stage) as draw:
+        while True:
+            if pool := await _read_pool(stage):
+                draw(time.monotonic() - began, pool)
+            await asyncio.sleep(_DRAW_EVERY_S - (time.monotonic() - began) % _DRAW_EVERY_S)
+
+
+async def _read_pool(stage: Stage) -> PoolFigures | None:
+    """None while Redis is away, which the gateway logs, or if an edit has taken the pool out of the policy."""
+    try:
+        return (await stage.replica.runtime.core.status.read())["pools"].get(POOL)
+    except StoreUnavailable:
+        return None
