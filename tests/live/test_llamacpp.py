@@ -55,10 +55,11 @@ async def test_the_sdk_streams_a_response(two_replicas):
 async def test_the_pools_slots_are_filled_and_never_exceeded(llama, two_replicas):
     fleet, peak = await two_replicas(slots=2), 0
     calls = [
-        fleet.start_chat("ab"[n // 2 % 2], replica=n % 2, stream=n % 3 > 0, max_tokens=150, **GREEDY) for n in range(24)
+        fleet.start_chat("ab"[n // 2 % 2], replica=n % 2, stream=n % 3 > 0, max_tokens=100, **GREEDY) for n in range(24)
     ]
     while not all(call.done() for call in calls):
         peak = max(peak, await llama.busy())
+        await asyncio.sleep(0.05)
     assert ([call.result().status_code for call in calls], peak) == ([200] * 24, 2)
 
 

@@ -1,4 +1,4 @@
-"""The reconciler's two ports in memory, on a clock that the test moves. tests/e2e runs it on the real ledger."""
+"""The reconciler's two ports in memory, on a clock that the test moves. test_in_a_fleet.py has the real ones."""
 
 from dataclasses import replace
 

@@ -202,6 +202,7 @@ async def test_an_unread_answer_is_left_with_the_provider(serve):
     size = 64 * 2**20
     client = await serve(saying(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (size, bytes(size))))
     reply = await client.request("GET", "models")
+    await eventually(lambda: not reply.is_current)
     for _ in range(500):
         await asyncio.sleep(0)
     first = await reply.next_bytes()
@@ -221,7 +222,7 @@ async def test_an_event_is_relayed_before_the_next_is_written(provider, client_f
     provider.release()
     while data := await reply.next_bytes():
         reader.feed(data)
-    assert reader.ended
+    assert (reader.ended, reply.is_current) == (True, True)
 
 
 async def test_a_pool_may_name_another_host(provider, client_for):

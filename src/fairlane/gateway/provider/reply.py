@@ -41,6 +41,11 @@ class Reply:
     def observed(self) -> ObservedLimits | None:
         return read_observed(self.provider_headers, time.time())
 
+    @property
+    def is_current(self) -> bool:
+        """What is read now was sent just now. Behind a slow caller, it may be from a call that ended long ago."""
+        return not self._response.fell_behind
+
     async def read(self, max_bytes: int = MAX_ANSWER_BYTES) -> bytes:
         """The whole body. Raises `ConnectionLost`."""
         failed = self.status >= 300

@@ -23,6 +23,7 @@ class Response(Protocol):
 
     status: int
     headers: dict[str, str]  # names in lower case
+    fell_behind: bool  # at some time, bytes were left waiting in the network because earlier ones were unread
 
     async def next_bytes(self) -> bytes:
         """What has arrived of the body, still in its content encoding; empty at its end. Raises `ConnectionLost`."""

@@ -26,12 +26,13 @@ class Answer:
 
     __slots__ = (
         *("_chunks", "_complete", "_head_bytes", "_keep_alive", "_loop", "_parser", "_problem", "_source"),
-        *("_unread_bytes", "_waiter", "headers", "status"),
+        *("_unread_bytes", "_waiter", "fell_behind", "headers", "status"),
     )
 
     def __init__(self, source: Source, loop: asyncio.AbstractEventLoop) -> None:
         self.status = 0
         self.headers: dict[str, str] = {}
+        self.fell_behind = False
         self._source = source
         self._loop = loop
         self._parser: HttpResponseParser | None = HttpResponseParser(self)  # None once nothing more will arrive
@@ -93,6 +94,7 @@ class Answer:
             if self._head_bytes > _MAX_HEAD_BYTES:
                 self._fail("the answer's headers are too large")
         elif self._unread_bytes > _MAX_UNREAD_BYTES:
+            self.fell_behind = True
             self._source.set_reading(False)
         self.wake()
 
