@@ -67,6 +67,13 @@ def test_who_is_starved(books, binding, starved):
     assert described({"big": FLOOD, "small": books}, binding)["tenants"]["small"]["starved"] is starved
 
 
+@pytest.mark.parametrize(("recent_service", "starved"), [(0.01, ["small"]), (5, [])], ids=["long ago", "just now"])
+def test_a_share_from_before_the_slots_jammed_excuses_nothing(recent_service, starved):
+    past = {"service": 100, "attempts": 100, "recent_service": recent_service}
+    pool = described({"big": Books(running=8, **past), "small": Books(queued=1, oldest_wait_s=90, **past)}, "slots")
+    assert (pool["tenants"]["small"]["share"], pool["starved"]) == (0.5, starved)
+
+
 def test_everyone_starves_in_a_pool_that_serves_no_one():
     pool = described({"big": Books(queued=1, oldest_wait_s=6), "small": Books(queued=1, oldest_wait_s=8)}, "slots")
     assert pool["starved"] == ["small", "big"]

@@ -9,10 +9,11 @@ from fairlane.gateway.admin.exchange import Reason, actor_of, answer, read_body
 from fairlane.gateway.control.authority import moment
 from fairlane.gateway.control.names import require_name
 from fairlane.gateway.core import Core
+from fairlane.gateway.ledger.pool.ledgers import PoolLedger
 from fairlane.gateway.ledger.pool.types import Resolved
 from fairlane.policies.amounts import Usage
 from fairlane.policies.refusals import Code, Refusal
-from fairlane.policies.schema import Pool
+from fairlane.policies.schema import Policy
 from fairlane.reconciler import time_bound
 from fairlane.reconciler.ports import Unknown
 
@@ -44,15 +45,16 @@ def unknowns_router(core: Core) -> APIRouter:
 
     @router.get("/unknowns")
     async def list_unknowns(pool: str | None = None, limit: Limit = 100) -> Response:
-        found = [(each, unknown) for each in _pools(core, pool) for unknown in await _oldest(core, each, limit + 1)]
+        found = [(each.name, unknown) for each in _ledgers(core, pool) for unknown in await _oldest(each, limit + 1)]
         found.sort(key=lambda pair: -pair[1].age_s)
-        return answer({"unknowns": [_describe(*pair) for pair in found[:limit]], "has_more": len(found) > limit})
+        shown = [_describe(core.control.policy, *pair) for pair in found[:limit]]
+        return answer({"unknowns": shown, "has_more": len(found) > limit})
 
     @router.post("/unknowns/{operation_id}/resolve")
     async def resolve(operation_id: str, request: Request) -> Response:
         asked = await read_body(request, _Resolve)
         reason = f"{actor_of(request)}: {asked.reason.strip()}"
-        for pool in _pools(core, None):
+        for pool in list(core.ledgers):
             if await core.reconciler.resolve_by_operator(pool.name, operation_id, asked.outcome, reason, asked.usage):
                 return answer({"id": operation_id, "pool": pool.name, "outcome": asked.outcome})
         raise Refusal(
@@ -62,9 +64,7 @@ def unknowns_router(core: Core) -> APIRouter:
     @router.get("/resolutions")
     async def resolutions(pool: str | None = None, limit: Limit = 100) -> Response:
         found = [
-            (each.name, entry)
-            for each in _pools(core, pool)
-            for entry in await core.ledgers[each.name].unknowns.resolutions(limit)
+            (each.name, entry) for each in _ledgers(core, pool) for entry in await each.unknowns.resolutions(limit)
         ]
         found.sort(key=lambda pair: -pair[1].at)
         return answer({"resolutions": [_describe_resolution(*pair) for pair in found[:limit]]})
@@ -72,34 +72,36 @@ def unknowns_router(core: Core) -> APIRouter:
     return router
 
 
-def _pools(core: Core, only: str | None) -> list[Pool]:
-    pools = core.control.policy.pools
+def _ledgers(core: Core, only: str | None) -> list[PoolLedger]:
+    """Those of pools that have left the policy too, since their unknowns outlive them."""
+    ledgers = {ledger.name: ledger for ledger in core.ledgers}
     if only is None:
-        return list(pools.values())
-    require_name("pool", only, pools)
-    return [pools[only]]
+        return list(ledgers.values())
+    require_name("pool", only, ledgers)
+    return [ledgers[only]]
 
 
-async def _oldest(core: Core, pool: Pool, count: int) -> list[Unknown]:
-    unknowns, found = core.ledgers[pool.name].unknowns, list[Unknown]()
+async def _oldest(ledger: PoolLedger, count: int) -> list[Unknown]:
+    found: list[Unknown] = []
     while len(found) < count:
-        found += (page := await unknowns.oldest(_PAGE, len(found)))
+        found += (page := await ledger.unknowns.oldest(_PAGE, len(found)))
         if len(page) < _PAGE:
             break
     return found
 
 
-def _describe(pool: Pool, unknown: Unknown) -> dict[str, object]:
+def _describe(policy: Policy, pool_name: str, unknown: Unknown) -> dict[str, object]:
+    pool = policy.pools.get(pool_name)
     return {
         "id": unknown.operation_id,
-        "pool": pool.name,
+        "pool": pool_name,
         "tenant": unknown.tenant,
         "class": unknown.call_class,
         "key": unknown.note.key_id,
         "model": unknown.note.model,
         "reason": unknown.reason,
         "age_s": round(unknown.age_s, 3),
-        "released_in_s": round(max(0.0, time_bound.left_s(pool, unknown)), 3),
+        "released_in_s": round(max(0.0, time_bound.left_s(pool, unknown)), 3) if pool else None,
         "tokens_reserved": unknown.envelope.tokens,
         "response_id": unknown.response_id or None,
         "job_id": unknown.note.job_id or None,

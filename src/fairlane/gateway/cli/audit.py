@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fairlane.gateway.cli.client import Admin, AdminUrl, AsJson
-from fairlane.gateway.cli.output import console, print_json, table, when
+from fairlane.gateway.cli.output import print_json, print_table, when
 
 
 def audit(
@@ -22,4 +22,4 @@ def audit(
         (when(entry["at"]), entry["action"], entry["subject"], entry["tenant"], entry["actor"], entry["detail"])
         for entry in document["entries"]
     )
-    console().print(table(("When (UTC)", "Action", "Subject", "Tenant", "By", "Detail"), rows))
+    print_table(("When (UTC)", "Action", "Subject", "Tenant", "By", "Detail"), rows)

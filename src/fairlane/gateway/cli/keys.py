@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from fairlane.gateway.cli.client import Admin, AdminUrl, AsJson, CommandError, Reason, seconds
-from fairlane.gateway.cli.output import console, duration, print_json, say, table, when
+from fairlane.gateway.cli.output import duration, print_json, print_table, say, when
 
 app = typer.Typer(no_args_is_help=True, help="Create, list, expire, revoke, rotate, export and import tenants' keys.")
 
@@ -52,7 +52,7 @@ def list_keys(
             (key["id"], key["tenant"], key["name"], key["state"], key["source"], when(key["created_at"]), _end(key))
             for key in document["keys"]
         )
-        console().print(table(("Id", "Tenant", "Name", "State", "Source", "Created (UTC)", "Ends (UTC)"), rows))
+        print_table(("Id", "Tenant", "Name", "State", "Source", "Created (UTC)", "Ends (UTC)"), rows)
 
 
 @app.command()

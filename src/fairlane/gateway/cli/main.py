@@ -1,20 +1,23 @@
 """The `fairlane` command. Modules here import the gateway inside their commands, so that `--help` is quick."""
 
-from importlib import import_module
 from importlib.metadata import version
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from fairlane.gateway.cli import jobs, keys, tenants, unknown
+from fairlane.gateway.cli.audit import audit
+from fairlane.gateway.cli.check import check
 from fairlane.gateway.cli.client import CommandError
+from fairlane.gateway.cli.demo import demo
+from fairlane.gateway.cli.explain import explain
+from fairlane.gateway.cli.init import init
 from fairlane.gateway.cli.output import fail
-
-_COMMANDS = (
-    *("init", "check", "serve", "demo", "status", "explain", "usage", "audit", "reconcile"),
-    *("keys", "tenants", "unknown", "jobs"),
-)
+from fairlane.gateway.cli.reconcile import reconcile
+from fairlane.gateway.cli.serve import serve
+from fairlane.gateway.cli.status import status
+from fairlane.gateway.cli.usage import usage
 
 
 class _Commands(TyperGroup):
@@ -44,13 +47,12 @@ def _fairlane(
     """Share a fixed LLM-provider quota fairly among many teams."""
 
 
-for _name in _COMMANDS:
-    if find_spec(f"{__package__}.{_name}"):
-        _module = import_module(f"{__package__}.{_name}")
-        if hasattr(_module, _name):
-            app.command()(getattr(_module, _name))
-        else:
-            app.add_typer(_module.app, name=_name)
+for _command in (init, check, serve, demo, status, explain, usage, audit, reconcile):
+    app.command()(_command)
+app.add_typer(keys.app, name="keys")
+app.add_typer(tenants.app, name="tenants")
+app.add_typer(unknown.app, name="unknown")
+app.add_typer(jobs.app, name="jobs")
 
 
 def main() -> None:

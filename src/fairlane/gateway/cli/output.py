@@ -52,6 +52,15 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     return grid
 
 
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """At its full width, however narrow the terminal, so that ids and numbers stay whole and can be copied."""
+    wide = console()
+    wide.width = _WIDTH_IN_A_PIPE
+    with wide.capture() as captured:
+        wide.print(table(columns, rows))
+    typer.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
 def _cell(value: object) -> Text:
     if isinstance(value, Text):
         return value

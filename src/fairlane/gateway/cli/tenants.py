@@ -5,7 +5,7 @@ from typing import Any
 import typer
 
 from fairlane.gateway.cli.client import Admin, AdminUrl, AsJson, Reason, segment
-from fairlane.gateway.cli.output import console, print_json, say, table, when
+from fairlane.gateway.cli.output import print_json, print_table, say, when
 
 app = typer.Typer(no_args_is_help=True, help="List, pause and resume tenants.")
 
@@ -18,7 +18,7 @@ def list_tenants(as_json: AsJson = False, admin_url: AdminUrl = None) -> None:
         print_json(document)
     else:
         columns = ("Tenant", ">Weight", "Classes", "Mode", ">Active keys", "Budget", "State")
-        console().print(table(columns, map(_row, document["tenants"])))
+        print_table(columns, map(_row, document["tenants"]))
 
 
 @app.command()

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from fairlane.gateway.cli.client import Admin, AdminUrl, AsJson, segment
-from fairlane.gateway.cli.output import console, duration, print_json, say, table, when
+from fairlane.gateway.cli.output import duration, print_json, print_table, say, when
 
 app = typer.Typer(no_args_is_help=True, help="See and resolve calls that hold a slot with no known outcome.")
 
@@ -31,7 +31,7 @@ def list_unknowns(
         say("No call is unknown.")
     else:
         columns = ("Id", "Pool", "Tenant", "Model", ">Age", ">Freed in", "Reason", ">Looks", "Last found")
-        console().print(table(columns, map(_unknown_row, document["unknowns"])))
+        print_table(columns, map(_unknown_row, document["unknowns"]))
         if any(unknown["reason"] == "background" for unknown in document["unknowns"]):
             say("A background response is no fault: it holds its slot here until the provider says that it has ended.")
         if document["has_more"]:
@@ -69,17 +69,11 @@ def history(pool: OnlyPool = None, limit: Limit = 50, as_json: AsJson = False, a
         columns = ("When (UTC)", "Id", "Pool", "Tenant", "Way", "Outcome", "Reason")
         fields = ("id", "pool", "tenant", "way", "outcome", "reason")
         rows = ((when(entry["at"]), *(entry[field] for field in fields)) for entry in document["resolutions"])
-        console().print(table(columns, rows))
+        print_table(columns, rows)
 
 
 def _unknown_row(unknown: Any) -> tuple[object, ...]:
     names = (unknown[field] for field in ("id", "pool", "tenant", "model"))
     reason = "background response" if unknown["reason"] == "background" else unknown["reason"]
-    return (
-        *names,
-        duration(unknown["age_s"]),
-        duration(unknown["released_in_s"]),
-        reason,
-        unknown["tries"],
-        unknown["tried"],
-    )
+    freed_in = None if unknown["released_in_s"] is None else duration(unknown["released_in_s"])
+    return (*names, duration(unknown["age_s"]), freed_in, reason, unknown["tries"], unknown["tried"])

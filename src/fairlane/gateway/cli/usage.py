@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from fairlane.gateway.cli.client import Admin, AdminUrl, AsJson
-from fairlane.gateway.cli.output import console, plain, print_json, say, table
+from fairlane.gateway.cli.output import plain, print_json, print_table, say
 
 _COUNTS = {
     "calls": ">Calls",
@@ -67,14 +67,13 @@ def _csv_cell(value: object) -> object:
 def _print_table(report: Any) -> None:
     span, dimensions = f"from {report['from']} to {report['to']} (UTC)", report["by"]
     if report["rows"]:
-        grid = table(
+        print_table(
             [*map(str.capitalize, dimensions), *_COUNTS.values(), ">Cost"],
             [
                 *(_row([row[name] for name in dimensions], row) for row in report["rows"]),
                 _row(["Total", *" " * (len(dimensions) - 1)], report["total"]),
             ],
         )
-        console().print(grid)
     say(f"Usage {span}." if report["rows"] else f"There is no usage {span}.")
     if estimated := report["total"]["estimated_calls"]:
         tokens = report["total"]["estimated_tokens"]

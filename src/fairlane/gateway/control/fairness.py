@@ -34,7 +34,7 @@ def judge_fairness(policy: Policy, pool: Pool, status: PoolStatus) -> dict[Queue
         share, entitlement = shares[queue], entitlements.get(queue, 0.0)
         starved = (
             _waits_long(policy, queue[1], books)
-            and max(share, _share_of_slots(status, books)) < STARVED_BELOW * entitlement
+            and _what_it_gets(status, books, share) < STARVED_BELOW * entitlement
             and not held_by_own_cap(policy, pool, status, queue[0])
         )
         judged[queue] = Fairness(share, entitlement, starved)
@@ -71,6 +71,9 @@ def _waits_long(policy: Policy, class_name: str, books: Books) -> bool:
     return books.queued > 0 and books.oldest_wait_s >= patience_s
 
 
-def _share_of_slots(status: PoolStatus, books: Books) -> float:
-    """Service is booked when a call starts and then fades, so long calls that hold the slots hardly show in it."""
-    return books.running / status.slots.limit if status.binding == "slots" and status.slots.limit else 0.0
+def _what_it_gets(status: PoolStatus, books: Books, share: float) -> float:
+    """Service is booked when a call starts. While long calls hold the slots none starts, and shares stand still."""
+    if status.binding != "slots" or not status.slots.limit:
+        return share
+    served_lately = books.recent_service >= books.service / max(1, books.attempts) / 2
+    return max(books.running / status.slots.limit, share if served_lately else 0.0)

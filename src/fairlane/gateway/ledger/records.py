@@ -45,8 +45,8 @@ class Records:
         return self._store.subscribe(_CHANNEL, lambda _: callback(), callback)
 
     async def after(self, cursor: bytes) -> Changes:
-        outcome, now_ms, cursor, *pairs = await self._store.run(_FOLLOW, [_RECORDS, _CHANGES], [cursor, _PAGE])
-        return Changes(outcome.decode(), now_ms / 1000, cursor, _decode(pairs))
+        outcome, now_us, cursor, *pairs = await self._store.run(_FOLLOW, [_RECORDS, _CHANGES], [cursor, _PAGE])
+        return Changes(outcome.decode(), now_us / 1e6, cursor, _decode(pairs))
 
     async def read_all(self) -> dict[str, Record]:
         found: dict[str, Record] = {}

@@ -2,7 +2,7 @@
 --
 -- KEYS  records (hash), changes (stream)
 -- ARGV  the id of that change, page size
--- Returns {outcome, Redis's time in ms, new cursor, name, record, name, record, ...}. Outcomes:
+-- Returns {outcome, Redis's time in microseconds, new cursor, name, record, name, record, ...}. Outcomes:
 --   current  nothing lies beyond this page
 --   more     ask again
 --   lost     Redis does not know that change: it was emptied, fell behind, or trimmed its log.
@@ -12,15 +12,15 @@ local records, changes = KEYS[1], KEYS[2]
 local cursor, page_size = ARGV[1], tonumber(ARGV[2])
 
 local clock = redis.call('TIME')
-local now_ms = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local now_us = clock[1] * 1000000 + clock[2]
 local page = redis.call('XRANGE', changes, cursor, '+', 'COUNT', page_size + 1)
 
 if #page == 0 or page[1][1] ~= cursor then
   local last = redis.call('XREVRANGE', changes, '+', '-', 'COUNT', 1)[1]
-  return { 'lost', now_ms, last and last[1] or redis.call('XADD', changes, '*', 'name', '') }
+  return { 'lost', now_us, last and last[1] or redis.call('XADD', changes, '*', 'name', '') }
 end
 
-local reply, seen = { #page > page_size and 'more' or 'current', now_ms, page[#page][1] }, {}
+local reply, seen = { #page > page_size and 'more' or 'current', now_us, page[#page][1] }, {}
 for i = 2, #page do
   local name = page[i][2][2]
   local record = not seen[name] and redis.call('HGET', records, name)
