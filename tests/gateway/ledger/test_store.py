@@ -142,6 +142,14 @@ async def test_listeners_of_one_channel_come_fail_and_go_alone(store, shared_red
     await eventually(lambda: shared_redis.client.pubsub_numsub("news") == [(b"news", 0)])
 
 
+async def test_a_forbidden_subscription_is_reported(start_redis, caplog):
+    server = start_redis()
+    server.client.execute_command("ACL", "SETUSER", "default", "resetchannels")
+    async with Store(server.url, PATIENCE_S) as store:
+        store.subscribe("news", print)
+        await eventually(lambda: "does not let this user subscribe" in caplog.text)
+
+
 async def test_an_errand_is_retried_until_redis_is_back(start_redis):
     server = start_redis()
     server.kill()

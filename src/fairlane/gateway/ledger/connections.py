@@ -4,11 +4,18 @@ They are redis-py's, used without its client: the client would resend commands, 
 """
 
 import asyncio
+import time
 from collections import defaultdict
 from typing import Any
 
 import hiredis
-from redis.asyncio.connection import AbstractConnection, Connection, SSLConnection, UnixDomainSocketConnection
+from redis.asyncio.connection import (
+    AbstractConnection,
+    Connection,
+    RedisSSLContext,
+    SSLConnection,
+    UnixDomainSocketConnection,
+)
 from redis.exceptions import RedisError, ResponseError
 
 from fairlane.gateway.ledger.address import Location, Login
@@ -19,6 +26,7 @@ FAULTS = (RedisError, OSError)
 """Everything that a server or the network can raise. A timeout is an OSError."""
 
 CONNECTIONS_PER_LANE = 16
+_REREAD_CERTIFICATES_S = 60.0
 
 
 def pack(arguments: tuple[Argument, ...]) -> bytes:
@@ -52,6 +60,7 @@ class Node:
         self._login = login
         self._lanes: defaultdict[str, _Lane] = defaultdict(_Lane)
         self._closed = False
+        self._tls: tuple[float, RedisSSLContext] | None = None
 
     async def call(self, command: bytes, lane_name: str = "", asking: bool = False) -> Any:
         """Send a packed command once and return its reply. The caller bounds the time."""
@@ -94,9 +103,11 @@ class Node:
         connection: AbstractConnection
         if isinstance(self.location, str):
             connection = UnixDomainSocketConnection(path=self.location, **options)
+        elif login.tls is None:
+            connection = Connection(host=self.location[0], port=self.location[1], **options)
         else:
-            kind = Connection if login.tls is None else SSLConnection
-            connection = kind(host=self.location[0], port=self.location[1], **options, **(login.tls or {}))
+            connection = SSLConnection(host=self.location[0], port=self.location[1], **options, **login.tls)
+            self._share_certificates(connection)
         await connection.connect()  # type: ignore[no-untyped-call]
         return connection
 
@@ -109,6 +120,13 @@ class Node:
     async def close(self) -> None:
         self._closed = True
         await self.drop_idle()
+
+    def _share_certificates(self, connection: SSLConnection) -> None:
+        """Reading the system's authorities blocks the loop, so connections share them. Renewed files are still seen."""
+        now = time.monotonic()
+        if self._tls is None or now > self._tls[0]:
+            self._tls = now + _REREAD_CERTIFICATES_S, connection.ssl_context
+        connection.ssl_context = self._tls[1]
 
     async def _take(self, lane: _Lane) -> AbstractConnection:
         while lane.idle:

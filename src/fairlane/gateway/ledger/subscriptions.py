@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from redis.asyncio.connection import AbstractConnection
+from redis.exceptions import NoPermissionError
 
 from fairlane.gateway.ledger.connections import FAULTS, Deadline, Node, pack
 from fairlane.gateway.ledger.routes import Routes
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 
 PING_S = 0.5
 RETRY_S = 0.1
+FORBIDDEN_RETRY_S = 10.0
 
 
 @dataclass(eq=False, slots=True)
@@ -51,8 +53,13 @@ class Subscriptions:
         await self._wake.wait()
         while True:
             if node := self._routes.default:
-                with suppress(*FAULTS):
+                try:
                     await self._listen_at(node)
+                except NoPermissionError:
+                    log.error("Redis does not let this user subscribe to fairlane:*, so waiting calls start late")
+                    await asyncio.sleep(FORBIDDEN_RETRY_S)
+                except FAULTS:
+                    pass  # commands meet the same fault, and report it
             self._changed.clear()
             await asyncio.sleep(RETRY_S)
 
