@@ -51,20 +51,20 @@ tests:
     interval: 1m
     input_series:
       - {series: 'fairlane_retries_total{instance="1", pool="storm"}', values: 0+50x20}
-      - {series: 'fairlane_attempts_total{instance="1", pool="storm"}', values: 0+200x20}
+      - {series: 'fairlane_calls_admitted_total{instance="1", pool="storm"}', values: 0+200x20}
       - {series: 'fairlane_retries_total{instance="1", pool="quiet"}', values: 0+3x20}
-      - {series: 'fairlane_attempts_total{instance="1", pool="quiet"}', values: 0+6x20}
+      - {series: 'fairlane_calls_admitted_total{instance="1", pool="quiet"}', values: 0+6x20}
       - {series: 'fairlane_retries_total{instance="2", pool="quiet"}', values: 0+3x20}
-      - {series: 'fairlane_attempts_total{instance="2", pool="quiet"}', values: 0+6x20}
+      - {series: 'fairlane_calls_admitted_total{instance="2", pool="quiet"}', values: 0+6x20}
       - {series: 'fairlane_retries_total{instance="1", pool="busy"}', values: 0+50x20}
-      - {series: 'fairlane_attempts_total{instance="1", pool="busy"}', values: 0+5000x20}
+      - {series: 'fairlane_calls_admitted_total{instance="1", pool="busy"}', values: 0+5000x20}
     alert_rule_test:
       - eval_time: 15m
         alertname: FairlaneRetryStorm
         exp_alerts:
           - exp_labels: {severity: warning, pool: storm}
             exp_annotations:
-              summary: 25% of what pool storm sends are retries.
+              summary: Retries add 25% to the calls of pool storm.
               runbook: docs/runbook.md#fairlaneretrystorm
 
   - name: a tenant that is mostly refused, but not one that is sometimes

@@ -25,12 +25,12 @@ groups:
       - alert: FairlaneRetryStorm
         expr: |
           (sum by (job, pool) (max by (job, pool, tenant, class) (rate(fairlane_retries_total[5m]))) > 5 / 60)
-          / sum by (job, pool) (max by (job, pool, tenant, class) (rate(fairlane_attempts_total[5m])))
+          / sum by (job, pool) (max by (job, pool, tenant, class) (rate(fairlane_calls_admitted_total[5m])))
           > 0.05
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of what pool {{ $labels.pool }} sends are retries."
+          summary: "Retries add {{ $value | humanizePercentage }} to the calls of pool {{ $labels.pool }}."
           runbook: docs/runbook.md#fairlaneretrystorm
 
       - alert: FairlaneCallerRetryStorm

@@ -1,5 +1,7 @@
 import json
 import re
+from itertools import product
+from string import Template
 
 import pytest
 import yaml
@@ -9,9 +11,13 @@ from tests.support.figures import busy_status, samples_of
 
 
 @pytest.fixture(scope="module")
-def labels_by_metric():
-    text = Metrics(busy_status(), {("a", "tenant_paused"): 1}, ready=True).render().decode()
-    return {name: {*dict(labels), "job", "instance"} for name, labels in samples_of(text)}
+def samples():
+    return samples_of(Metrics(busy_status(), {("a", "tenant_paused"): 1}, ready=True).render().decode())
+
+
+@pytest.fixture(scope="module")
+def labels_by_metric(samples):
+    return {name: {*dict(labels), "job", "instance"} for name, labels in samples}
 
 
 @pytest.fixture(scope="module")
@@ -46,10 +52,18 @@ def test_prometheus_accepts_its_configuration(deploy, run_tool):
     assert "SUCCESS" in run_tool("promtool", "check", "config", "--syntax-only", deploy / "compose/prometheus.yaml")
 
 
-def test_the_dashboards_queries_parse(queries, run_tool, tmp_path):
-    rules = [{"record": f"q{n}", "expr": query.replace("$__rate_interval", "1m")} for n, query in enumerate(queries)]
-    (tmp_path / "rules.yaml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
-    assert f"{len(queries)} rules found" in run_tool("promtool", "check", "rules", tmp_path / "rules.yaml")
+def test_every_query_of_the_dashboard_finds_data_in_a_scrape_of_two_replicas(queries, samples, run_tool, tmp_path):
+    series = []
+    for ((name, labels), value), instance in product(samples.items(), "12"):
+        pairs = ",".join(f'{label}="{text}"' for label, text in (*labels, ("job", "fleet"), ("instance", instance)))
+        step = value + 1 if name.endswith(("_total", "_bucket")) else 0
+        series.append({"series": f"{name}{{{pairs}}}", "values": f"{value}+{step}x5"})
+    variables = {"__rate_interval": "4m", "job": "fleet", "pool": ".*", "tenant": ".*"}
+    found = {"eval_time": "5m", "exp_samples": [{"labels": "{}", "value": 1}]}
+    cases = [{"expr": f"group({Template(query).substitute(variables)})", **found} for query in queries]
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": cases}
+    (tmp_path / "test.yaml").write_text(json.dumps({"tests": [test]}))
+    assert "SUCCESS" in run_tool("promtool", "test", "rules", tmp_path / "test.yaml")
 
 
 def test_queries_and_alerts_name_only_real_metrics_and_labels(dashboard, queries, alerts, labels_by_metric):

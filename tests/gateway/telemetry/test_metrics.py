@@ -27,7 +27,7 @@ def test_the_status_document_becomes_metrics():
         "share_ratio": 0.1,
         "entitlement_ratio": 0.5,
         "starved": 1,
-        "retry_amplification_ratio": 1.5,
+        "retry_amplification_ratio": 1 + 2 / 7,
         "wait_seconds_count": 5,
         "jobs_unfinished": 5,
     }

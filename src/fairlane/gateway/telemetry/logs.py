@@ -74,7 +74,7 @@ def _message(record: logging.LogRecord) -> str:
     elif record.name == "opentelemetry.util.re":  # it quotes the header, which is usually the collector's key
         message = "OTEL_EXPORTER_OTLP_HEADERS has an entry that is not name=value, URL-encoded"
     error = record.exc_info[1] if record.exc_info else None
-    return f"{message}: {without_messages(error)}" if error else message
+    return f"{message}\nTraceback of {without_messages(error)}" if error else message
 
 
 def _call_as_text(record: Record) -> str:

@@ -43,7 +43,7 @@ _BY_QUEUE: Table = {
     "entitlement_ratio": ("entitlement", "Part that the weights give, among those who use the pool now."),
     "starved": ("starved", "1 if it waits long and gets under half its entitlement, and not by its own cap."),
     "attempts_total": ("attempts", "Sendings to the provider, retries included."),
-    "retries_total": ("retries", "Sendings after a call's first."),
+    "retries_total": ("retries", "Times that a call was queued again, having surely not run."),
 }
 _BY_TENANT: Table = {
     "tenant_weight": ("weight", "The tenant's weight."),
@@ -139,8 +139,8 @@ def _queues(status: StatusDocument) -> Iterator[Metric]:
     rejected, errors = _spread(queues, "rejected_by_reason"), _spread(queues, "provider_errors")
     yield _family("calls_rejected_total", "Calls that were not admitted.", (*_QUEUE_LABELS, "reason"), rejected)
     yield _family("provider_errors_total", "Attempts that met a provider's error.", (*_QUEUE_LABELS, "kind"), errors)
-    per_call = {key: max(1, row["attempts"] / max(1, row["attempts"] - row["retries"])) for key, row in queues.items()}
-    yield _family("retry_amplification_ratio", "Sendings for each call sent, so far.", _QUEUE_LABELS, per_call)
+    per_call = {key: 1 + row["retries"] / max(1, row["admitted"]) for key, row in queues.items()}
+    yield _family("retry_amplification_ratio", "1 + retries for each admitted call, so far.", _QUEUE_LABELS, per_call)
     waits = HistogramMetricFamily("fairlane_wait_seconds", "Time spent waiting for a turn.", labels=_QUEUE_LABELS)
     bounds = [*(str(float(bound_s)) for bound_s in status["wait_buckets_s"]), "+Inf"]
     for key, row in queues.items():
