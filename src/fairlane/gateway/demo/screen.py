@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -52,7 +53,7 @@ def conclude(stage: Stage, elapsed_s: float, pool: PoolFigures) -> None:
 @contextmanager
 def open_screen(stage: Stage) -> Iterator[Draw]:
     output = console()
-    if not output.is_terminal or output.is_dumb_terminal:
+    if not sys.stdout.isatty() or output.is_dumb_terminal:
         yield _Lines().draw
         return
     with Live(console=output, auto_refresh=False, transient=True) as live:

@@ -10,6 +10,7 @@ import aiohttp
 from fairlane.gateway.demo.cast import MODEL, Actor, Cast
 
 _MOST_OPEN_CALLS = 200  # for each caller, should the gateway stall
+_MOST_LAG_S = 0.5  # a busy machine makes up for late calls, and one that has slept does not
 _JOBS_AT_ONCE = 25
 _JOBS_EVERY_S = 30.0
 _SENTENCE = "Please read this page and say what it is about. "
@@ -33,12 +34,14 @@ class _Caller:
 
     async def keep_calling(self) -> None:
         loop, actor = asyncio.get_running_loop(), self._actor
-        began = loop.time()
+        began = due = loop.time()
         while True:
             if self._open_calls < _MOST_OPEN_CALLS:
                 self._tasks.create_task(self._post("/v1/chat/completions", self._chat()))
-            wave = math.sin(math.tau * (loop.time() - began) / actor.swing_period_s)
-            await asyncio.sleep(self._random.uniform(0.5, 1.5) / (actor.calls_per_s * (1 + actor.swing * wave)))
+            wave = math.sin(math.tau * (due - began) / actor.swing_period_s)
+            gap_s = self._random.uniform(0.5, 1.5) / (actor.calls_per_s * (1 + actor.swing * wave))
+            due = max(due, loop.time() - _MOST_LAG_S) + gap_s
+            await asyncio.sleep(due - loop.time())
 
     async def keep_storing_jobs(self) -> None:
         while True:

@@ -17,6 +17,7 @@ from fairlane.gateway.api.app import public_app
 from fairlane.gateway.control.control import Control
 from fairlane.gateway.control.status import Status
 from fairlane.gateway.core import Core
+from fairlane.gateway.dashboard.routes import dashboard_router
 from fairlane.gateway.jobs.recovery import recover_jobs
 from fairlane.gateway.jobs.service import Jobs
 from fairlane.gateway.jobs.shelves import Shelves
@@ -60,7 +61,7 @@ async def open_runtime(settings: Settings, redis_url: str, jobs_redis_url: str) 
             core,
             jobs,
             public_app(core, [usage_router(core), *jobs.public_routers]),
-            admin_app(core, settings, [telemetry_router(core), *jobs.admin_routers]),
+            admin_app(core, settings, [dashboard_router(), telemetry_router(core), *jobs.admin_routers]),
         )
 
 

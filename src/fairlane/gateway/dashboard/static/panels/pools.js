@@ -1,0 +1,60 @@
+// Which pool is on show, a tile for each of the others, and the sentence on what binds.
+
+import { limitsOf } from "../data/points.js";
+import { el, named, show } from "../ui/dom.js";
+import { count, percent } from "../ui/format.js";
+
+// The first that holds is a pool's state. Only a higher `urgency` takes the screen from the pool on show.
+const STATES = [
+  { word: "Starving", tone: "bad", urgency: 3, holds: (pool) => pool.starved.length },
+  { word: "Down", tone: "bad", urgency: 2, holds: (pool) => pool.down },
+  { word: "Recovering", tone: "warn", urgency: 1, holds: (pool) => pool.binding === "recovering" },
+  { word: "Paused", tone: "warn", urgency: 1, holds: (pool) => pool.binding === "paused" || pool.paused_s > 0 },
+  { word: "At its limit", tone: "busy", urgency: 0, holds: (pool) => pool.binding },
+  { word: "Has room", tone: "good", urgency: 0, holds: () => true },
+];
+
+const stateOf = (pool) => STATES.find(({ holds }) => holds(pool));
+const pinned = () => new URLSearchParams(location.hash.slice(1)).get("pool");
+
+// The one that the address names. Otherwise the one in most trouble, since nobody clicks on a wall.
+export function choosePool({ pools }, shown) {
+  if (pinned() !== null && Object.hasOwn(pools, pinned())) return pinned();
+  const merits = (name) => [stateOf(pools[name]).urgency, Number(name === shown), pools[name].totals.offered];
+  const compare = (a, b) => merits(b).map((merit, index) => merit - merits(a)[index]).find(Boolean) ?? 0;
+  return Object.keys(pools).sort(compare)[0];
+}
+
+export function drawPools({ status, name: shown }) {
+  const pools = Object.entries(status.pools);
+  show(document.querySelector("#pools"), pools.length > 1 && pools.map(([name, pool]) => tile(name, pool, name === shown)));
+}
+
+export function drawHeadline({ name, pool }) {
+  const { word, tone } = stateOf(pool);
+  show(
+    document.querySelector("#headline"),
+    el("div", { "data-tone": tone }, el("h2", {}, named(name)), el("p", { class: "state" }, word)),
+    el("p", { class: "summary" }, pool.summary),
+  );
+}
+
+function tile(name, pool, isShown) {
+  const { word, tone } = stateOf(pool);
+  const fullest = Math.max(0, ...limitsOf(pool).map(({ fraction }) => fraction));
+  const isPinned = name === pinned();
+  const link = {
+    class: "card",
+    href: isPinned ? "#" : `#pool=${encodeURIComponent(name)}`,
+    title: pool.summary,
+    "aria-current": isShown ? "true" : null,
+    "data-tone": tone,
+  };
+  return el(
+    "a",
+    link,
+    el("p", {}, named(name), el("span", { class: "state" }, word)),
+    el("div", { class: "bar", vars: { fill: fullest } }),
+    el("small", {}, `${percent(fullest)} used · ${count(pool.totals.queued)} waiting`, isPinned && " · pinned"),
+  );
+}
