@@ -1,0 +1,35 @@
+import argparse
+import signal
+import sys
+
+from tests.benchmarks.figures import report
+from tests.benchmarks.speed import calls, flood, streams
+from tests.benchmarks.speed.stage import Stage, check_machine
+
+PARTS = {
+    "calls": calls.beside_peers,
+    "tracing": calls.tracing,
+    "growth": calls.growth,
+    "events": streams.events,
+    "streams": streams.open_streams,
+    "bodies": streams.large_bodies,
+    "flood": flood.refusals,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks.speed")
+    parser.add_argument("parts", nargs="*", metavar="part", help=f"any of {', '.join(PARTS)}; by default, all")
+    names = parser.parse_args().parts or list(PARTS)
+    if not PARTS.keys() >= set(names):
+        parser.error(f"the parts are {', '.join(PARTS)}")
+    check_machine()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    all_met = True
+    for name in names:
+        with Stage() as stage:
+            all_met &= report(PARTS[name].__doc__, PARTS[name](stage))
+    return 0 if all_met else 1
+
+
+sys.exit(main())

@@ -1,0 +1,59 @@
+from statistics import median
+
+from tests.benchmarks.figures import Figure
+from tests.benchmarks.speed import wrk
+
+ROUNDS, ROUND_S = 3, 4
+
+
+def beside_peers(stage):
+    """Plain calls with a 900-character prompt. CPU includes Redis's. Medians of interleaved rounds."""
+    provider = stage.nginx()
+    subjects = [stage.gateway(provider), stage.relay(provider), stage.portkey(provider)]
+    for subject in subjects:
+        wrk.run(stage, subject, 8, 3)
+    for connections in (1, 64, 512):
+        rounds = [[wrk.run(stage, subject, connections, ROUND_S) for subject in subjects] for _ in range(ROUNDS)]
+        by_subject = list(zip(*rounds, strict=True))
+        ours, relay, portkey = (median(it.cpu_us for it in results) for results in by_subject)
+        for subject, cpu_us in zip(subjects, (ours, relay, portkey), strict=True):
+            yield Figure(f"{connections} connections: {subject.name}'s CPU per call, us", round(cpu_us))
+        if connections == 1:
+            ours, relay, portkey = (median(it.median_ms for it in results) for results in by_subject)
+            yield Figure("1 connection: the bare relay's median latency, ms", relay)
+            yield Figure("1 connection: median latency beside Portkey's, ms", ours, at_most=portkey)
+        else:
+            yield Figure(
+                f"{connections} connections: calls a second", median(it.calls for it in by_subject[0]) // ROUND_S
+            )
+            yield Figure(f"{connections} connections: times the relay's CPU", ours / relay, at_most=2.5)
+            yield Figure(f"{connections} connections: times Portkey's calls per core", portkey / ours, at_least=2)
+
+
+def tracing(stage):
+    """Tracing a tenth of all calls. Both gateways are loaded at once, so that the machine's swings meet both."""
+    provider = stage.nginx()
+    sampling = {"OTEL_TRACES_SAMPLER": "parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG": 0.1}
+    traced = stage.gateway(provider, OTEL_EXPORTER_OTLP_ENDPOINT=provider.removesuffix("/v1"), **sampling)
+    subjects, added = (stage.gateway(provider), traced), []
+    for _ in range(1 + ROUNDS):
+        off, on = (load.result() for load in [wrk.Load(stage, subject, 64, 6) for subject in subjects])
+        added.append(100 * (on.cpu_us / off.cpu_us - 1))
+    yield Figure("% more CPU per call", median(added[1:]), at_most=15)
+
+
+def growth(stage):
+    """Memory over half a million calls, once the bounded caches are full."""
+    gateway = stage.gateway(stage.nginx())
+
+    def serve(wanted):
+        calls = 0
+        while calls < wanted:
+            calls += wrk.run(stage, gateway, 64, 10).calls
+        return calls
+
+    serve(100_000)
+    before_mb = gateway.memory_mb()
+    yield Figure("calls", serve(500_000))
+    yield Figure("memory before them, MB", before_mb)
+    yield Figure("growth, MB (2 allows for the allocator's own swing)", gateway.memory_mb() - before_mb, at_most=2)
