@@ -1,6 +1,6 @@
 """Redis's own time for the ledger's script: `python -m tests.benchmarks.ledger`. Run it on an idle machine.
 
-Times are Redis's, from its command statistics, so this process's speed does not count.
+Times are the server's CPU, so they include reading the request, writing the reply and one INFO command.
 """
 
 import statistics
@@ -23,10 +23,14 @@ class TimedRig(Rig):
         super().__init__(client, policy, owners)
 
     def send(self, owner):
-        self.client.config_resetstat()
+        began_s = self._cpu_s()
         reply = super().send(owner)
-        self.script_us.append(self.client.info("commandstats")["cmdstat_evalsha"]["usec"])
+        self.script_us.append((self._cpu_s() - began_s) * 1e6)
         return reply
+
+    def _cpu_s(self):
+        used = self.client.info("cpu")
+        return used["used_cpu_user"] + used["used_cpu_sys"]
 
     def timed(self):
         """Microseconds of each script since the last time this was asked."""

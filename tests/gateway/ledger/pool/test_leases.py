@@ -1,5 +1,7 @@
 """Promises 4 and 5 on the ledger's side: a dead replica's calls stay held, and nothing is counted twice."""
 
+from itertools import pairwise
+
 from fairlane.gateway.ledger.pool.tickets import Stage
 from fairlane.policies.lifecycle import HOLDS_A_SLOT, STEPS, State
 from fairlane.policies.refusals import Code, Refusal
@@ -173,4 +175,4 @@ def test_one_calls_way_follows_the_lifecycle_table(rig):
     ledger.flush(slow)
     look()
     assert states[1:] == ["queued", "granted", "queued", "granted", "running", "unknown"]
-    assert all(step in STEPS for step in zip(states, states[1:], strict=False))
+    assert all(step in STEPS for step in pairwise(states))

@@ -62,7 +62,7 @@ async def test_a_slot_freed_on_one_replica_goes_to_a_waiter_on_another(open_ledg
     assert await one["main"].state_of(second.ask.operation_id) == "queued"
     complete(first)
     await second.turn()
-    assert second.bound_by == "the limit of 1 slots of pool 'main', which all its tenants share"
+    assert second.bound_by == "the limit of 1 slot of pool 'main', which all its tenants share"
 
 
 async def test_a_waiter_is_told_when_its_wait_runs_out(open_ledgers):

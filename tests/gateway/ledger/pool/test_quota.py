@@ -7,7 +7,7 @@ from fairlane.gateway.ledger.pool.types import Settlement
 from fairlane.policies.amounts import Usage
 from fairlane.policies.refusals import Code, Refusal
 from tests.gateway.ledger.pool.traffic import Callers, Traffic, calls, tokens
-from tests.support.ledger import complete
+from tests.support.ledger import complete, make_ask, make_policy
 
 LEFT = Refusal(Code.SHUTTING_DOWN, "The caller left.")
 WIDE = {"requests": "1000000000/10s", "tokens": "1000000000000/10s", "slots": 100_000}
@@ -152,3 +152,27 @@ def test_a_clock_that_jumps_back_neither_stops_nor_empties_a_window(rig):
     assert ledger.used("requests") == 1
     ledger.advance(2)
     assert ledger.used("requests") == 0
+
+
+def test_a_grant_confirmed_after_its_charge_has_expired_does_not_overfill_the_window(rig):
+    ledger = rig({"requests": "2/s", "slots": 2}, owners=2)
+    blockers = [ledger.admit(), ledger.admit()]
+    late = [ledger.admit(owner=1), ledger.admit(owner=1)]
+    slow = ledger.owners.pop()
+    ledger.advance(2)
+    for ticket in blockers:
+        complete(ticket)
+    ledger.sync()
+    ledger.now += 1.5
+    slow.apply(make_policy({"requests": "2/s", "slots": 4}))
+    late += [slow.admit(make_ask()), slow.admit(make_ask())]
+    ledger.flush(slow)
+    assert sum(ticket.stage is Stage.RUNNING for ticket in late) == ledger.used("requests") == 2
+
+
+def test_absurd_amounts_from_one_call_do_not_stop_the_pool(rig):
+    ledger = rig({"slots": 1})
+    absurd, waiting = ledger.admit("a", (10, 10**30)), ledger.admit("b")
+    absurd.settle(Settlement("completed", Usage(-5, 10**30), cost_micro_usd=10**30))
+    ledger.sync()
+    assert (waiting.stage, ledger.books().tokens_used) == (Stage.RUNNING, 10**11)

@@ -16,7 +16,7 @@ LIMITS = {"slots": 2, "requests": "100/hour", "tokens": "10000/hour"}
 
 def snapshot(client):
     """A function that takes Redis back to now."""
-    dumps = {key: client.dump(key) for key in client.keys()}
+    dumps = {key: client.dump(key) for key in client.scan_iter()}
 
     def restore():
         client.flushall()

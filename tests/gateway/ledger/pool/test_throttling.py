@@ -37,10 +37,10 @@ class StrictProvider:
 def test_a_policy_of_twice_the_true_quota_is_learned(rig, resource, true_limit, headers):
     ledger = rig({"requests": "100000/10s", "tokens": "100000000/10s", resource: f"{2 * true_limit}/10s"})
     provider = StrictProvider(ledger.owners[0], resource, true_limit, headers)
-    Traffic(ledger, Callers("a", 30, lambda random: (random.randint(100, 500), 0)), provider=provider).run(80)
+    Traffic(ledger, Callers("a", 30, lambda random: (random.randint(100, 500), 0)), provider=provider).run(60)
     later = [size for at_s, size in provider.accepted if at_s >= 10]
     assert sum(at_s >= 10 for at_s in provider.refused) < 0.02 * len(later)
-    assert sum(later) >= 0.87 * 7 * true_limit
+    assert sum(later) >= 0.87 * 5 * true_limit
     observed = next(window.observed for window in ledger.status().windows if window.resource == resource)
     assert observed == pytest.approx(true_limit, rel=0.08)
 

@@ -49,6 +49,7 @@ class Link:
         try:
             await self._carry_batches()
         finally:
+            self._failing = True
             unsubscribe()
             for timer in (self._alarm, self._watchdog):
                 if timer:

@@ -23,29 +23,34 @@ class Outbox:
         self.asks: dict[Ticket, None] = {}
         self.counts: Counter[tuple[str, str, str]] = Counter()  # by tenant, class and name
         self.latest: dict[str, Transition] = {}  # by name: only the newest of each is worth sending
-        self.rates_s = 0.0  # the longest period that the rules sent so far mention
+        self.longest_period_s = 0.0  # in the rules sent so far
         self._pool_name = pool_name
         self._pool_rules: Rules = {}
         self._tenants: dict[str, Tenant] = {}
-        self._sent: dict[str, Rules] = {}  # by tenant
+        self._sent: set[str] = set()  # the tenants whose rules the ledger has, or will have before their next call
 
     def __bool__(self) -> bool:
         return bool(self.asks or self.letters or self.declarations or self.counts or self.latest)
 
     def apply(self, policy: Policy) -> None:
         """A removed pool or tenant keeps its last rules, under which its calls finish."""
+        changed = [name for name in self._sent if policy.tenants.get(name) not in (None, self._tenants[name])]
         self._tenants.update(policy.tenants)
         pool = policy.pools.get(self._pool_name)
         if pool and (rules := pool_rules(pool, policy)) != self._pool_rules:
             self._pool_rules = rules
             self.letters.append((self._noted(("configure_pool", rules)), None))
-        for name, sent in list(self._sent.items()):
-            if tenant_rules(self._tenants[name], self._pool_name) != sent:
-                self.letters.append((self._configure(name), None))
+        self.letters.extend((self._configure(name), None) for name in changed)
+
+    def add_ask(self, ticket: Ticket) -> None:
+        if ticket.ask.tenant not in self._tenants:
+            raise LookupError(f"The ledger has no policy for tenant {ticket.ask.tenant!r}.")
+        self.asks[ticket] = None
 
     def declare(self, transitions: list[Transition], tenants: set[str]) -> None:
         """Start over with a ledger that may know no rules: send them again, then `transitions`."""
         self._sent.clear()
+        self.letters = deque(letter for letter in self.letters if not letter[0][0].startswith("configure"))
         rules = [("configure_pool", self._pool_rules), *map(self._configure, sorted(tenants))]
         self.declarations = deque([*rules, *transitions])
 
@@ -80,11 +85,12 @@ class Outbox:
         return taken
 
     def _configure(self, tenant: str) -> Transition:
-        self._sent[tenant] = tenant_rules(self._tenants[tenant], self._pool_name)
-        return self._noted(("configure_tenant", tenant, self._sent[tenant]))
+        self._sent.add(tenant)
+        return self._noted(("configure_tenant", tenant, tenant_rules(self._tenants[tenant], self._pool_name)))
 
     def _noted(self, configure: Transition) -> Transition:
-        self.rates_s = max([self.rates_s, *(period_s for _, _, period_s in configure[-1]["rates"])])
+        periods_s = (period_s for _, _, period_s in configure[-1]["rates"])
+        self.longest_period_s = max([self.longest_period_s, *periods_s])
         return configure
 
 

@@ -61,7 +61,7 @@ class Owner:
 
     def admit(self, ask: Ask) -> Ticket:
         ticket = Ticket(self, ask)
-        self.outbox.asks[ticket] = None
+        self.outbox.add_ask(ticket)
         self.on_work(True)
         return ticket
 
@@ -133,7 +133,7 @@ class Owner:
         for event in reply.events:
             self._hear(event, flight.sent_at)
         if reply.spent:
-            self._journal.keep_s = self.outbox.rates_s
+            self._journal.keep_s = self.outbox.longest_period_s
             self._journal.add_charges(self._sequence, reply.spent, now)
         return reply
 
@@ -179,7 +179,7 @@ class Owner:
         for transition, ticket in reversed(unrun):
             if ticket and transition[0] == "admit":
                 self._ask_again(ticket)
-            elif not transition[0].startswith(("declare", "configure")):
+            elif not transition[0].startswith("declare"):
                 self.outbox.letters.appendleft((transition, ticket))
         self._epoch, lost = reply.epoch, reply.outcome == "declare"
         # A fenced owner's running calls are the reconciler's by now, and it may have ended them.

@@ -16,6 +16,7 @@ from fairlane.gateway.ledger.scripts import Script
 
 BATCH = Script("pool/batch")
 MAX_TRANSITIONS = 64  # in one batch: it keeps every script far below 10 ms
+_LARGEST = 2**53
 
 Transition = tuple[Any, ...]
 Event = list[Any]
@@ -56,17 +57,19 @@ decode_reply = msgspec.msgpack.Decoder(Reply).decode
 def encode(message: object) -> bytes:
     try:
         return _encode(message)
-    except UnicodeEncodeError:
-        return _encode(_without_surrogates(msgspec.to_builtins(message)))
+    except (UnicodeEncodeError, OverflowError):
+        return _encode(_encodable(msgspec.to_builtins(message)))
 
 
-def _without_surrogates(value: object) -> object:
-    """JSON can carry a lone surrogate and UTF-8 cannot. One in a name must not fail a whole batch."""
+def _encodable(value: object) -> object:
+    """JSON can carry a lone surrogate or an integer of any size. One call's must not fail a whole batch."""
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
     if isinstance(value, dict):
-        return {_without_surrogates(key): _without_surrogates(item) for key, item in value.items()}
-    return [_without_surrogates(item) for item in value] if isinstance(value, list | tuple) else value
+        return {_encodable(key): _encodable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_encodable(item) for item in value]
+    return max(-_LARGEST, min(value, _LARGEST)) if type(value) is int else value
 
 
 def ledger_keys(pool: str, unix_s: float) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from fairlane.gateway.ledger.store import Store
 
 _PAGE_ROWS = 500
 _names = msgspec.msgpack.Decoder(tuple[str, str, str, str]).decode
-_figures = msgspec.msgpack.Decoder(list[int]).decode
+_figures = msgspec.msgpack.Decoder(list[int], strict=False).decode
 
 
 async def read_usage(store: Store, first_day: date, last_day: date, tenant: str | None = None) -> list[UsageRow]:

@@ -39,6 +39,8 @@ def describe(obstacle: Obstacle, pool: str, tenant: str) -> str:
     if obstacle.resource in _STATES:
         return _STATES[obstacle.resource].format(f"pool {pool!r}")
     amount = f"{int(obstacle.limit)} {_UNITS.get(obstacle.resource, obstacle.resource)}"
+    if obstacle.limit == 1 and not obstacle.period_s:
+        amount = amount.removesuffix("s")
     if obstacle.period_s:
         amount += f"/{period_text(obstacle.period_s)}"
     if obstacle.scope == "pool":

@@ -91,10 +91,10 @@ reply.now_s, reply.waiting = now, pool.queued > 0
 if pool.recovering_until > now then reply.recovering_s = pool.recovering_until - now end
 if reply.outcome == 'stale' then return encode(reply) end
 
-records.put(STATE, last_reply, reply)
-records.save()
+local packed_reply = encode(reply)
+records.save(last_reply, packed_reply)
 if batch.usage_keep_s then call('EXPIRE', USAGE, batch.usage_keep_s) end
 for owner in pairs(batch.to_call or {}) do
   if owner ~= request.owner then redis.pcall('PUBLISH', STATE .. ':' .. owner, '') end
 end
-return encode(reply)
+return packed_reply

@@ -93,10 +93,12 @@ local function collect(ticket, id)
   if ticket.deadline < now then
     tickets.drop(path, ticket, 'expired')
     tell({ 'expired', id })
-  elseif ticket.state == 'granted' then
+  elseif ticket.state == 'granted' and now <= ticket.charged_at + CONFIRM_WITHIN_S then
     tickets.start(path, ticket)
   else
-    ticket.parked_at = nil
+    -- An older grant's charge may have left a short window, and its room gone to another call.
+    if ticket.state == 'granted' then tickets.release(path, ticket, 0, 0, 0) end
+    ticket.state, ticket.parked_at = 'queued', nil
     line.add(path, ticket)
   end
 end

@@ -25,9 +25,10 @@ function records.put(key, field, record)
   return record
 end
 
-function records.save()
+-- Writes what has changed, and with it one field of STATE that is packed already.
+function records.save(extra_field, extra_value)
   for key, fields in pairs(loaded) do
-    local writes, deletes, before = {}, {}, stored[key]
+    local writes, deletes, before = key == STATE and { extra_field, extra_value } or {}, {}, stored[key]
     for field, record in pairs(fields) do
       local packed = record and encode(record)
       if packed and packed ~= before[field] then

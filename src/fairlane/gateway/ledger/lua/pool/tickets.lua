@@ -8,7 +8,15 @@
 
 local tickets = {}
 
+-- Callers and providers choose these numbers, and sums of them must stay exact in a double.
+local function bound(amounts, length)
+  for place = 1, length do
+    if amounts[place] > 1e11 or amounts[place] < 0 then amounts[place] = amounts[place] > 0 and 1e11 or 0 end
+  end
+end
+
 function tickets.new(id, tenant, class, user, envelope, body_bytes, max_wait_s, note)
+  bound(envelope, 2)
   return {
     id = id, owner = request.owner, term = batch.owner.term, tenant = tenant, class = class, user = user,
     envelope = envelope, input = envelope[1], output = pool.reserves_output and envelope[2] or 0,
@@ -164,6 +172,7 @@ end
 
 -- Ends a ticket that was sent. Returns the input and output tokens that stay charged.
 function tickets.finish(path, ticket, outcome, usage)
+  bound(usage, 4)
   local input, output = cost.final_charge(pool, ticket.input, ticket.output, usage, outcome == 'failed')
   if ticket.state == 'running' and outcome == 'completed' then
     add_run(path.lane, now - ticket.charged_at)

@@ -14,7 +14,7 @@ local function book_usage(ticket, usage, micro_usd)
   end
   local row = records.get(USAGE, field)
   if not row then row, batch.usage_keep_s = records.put(USAGE, field, { 0, 0, 0, 0, 0, 0, 0, 0 }), USAGE_KEEP_S end
-  row[1], row[6] = row[1] + 1, row[6] + micro_usd
+  row[1], row[6] = row[1] + 1, row[6] + max(min(micro_usd, 1e12), 0)
   for place = 1, 4 do row[place + 1] = row[place + 1] + usage[place] end
   if usage[5] then row[7], row[8] = row[7] + 1, row[8] + usage[1] + usage[2] end
 end

@@ -1,0 +1,24 @@
+import json
+
+import pytest
+
+from fairlane.gateway.ledger.scripts import expand
+
+_INLINE_HISTORY = """
+function window.history(w)
+  w.history = w.history or {}
+  return w.history
+end
+"""
+
+
+@pytest.fixture
+def lua(shared_redis):
+    """`lua("pacing", code, *arguments)` runs `code` after that file, in Redis's own Lua. Arguments are `...`."""
+
+    def run(name, code, *arguments):
+        includes = expand(f"--#include policies/window\n--#include policies/{name}\n")
+        call = f"return cjson.encode({{(function(...) {code} end)(unpack(cjson.decode(ARGV[1])))}})"
+        return json.loads(shared_redis.client.eval(includes + _INLINE_HISTORY + call, 0, json.dumps(arguments)))
+
+    return run

@@ -1,0 +1,43 @@
+import pytest
+
+BURST = """
+local limit, burst, amount = ...
+local w, calls = window.new('tokens', limit, 60, 0), 0
+pacing.start(w, burst, 100)
+while pacing.wait_s(w, 100) == 0 and w.used + amount <= limit do
+  pacing.spend(w, window.add(w, 100, amount))
+  calls = calls + 1
+end
+return calls, (pacing.wait_s(w, 100))
+"""
+
+
+@pytest.mark.parametrize(
+    ("limit", "burst", "amount", "calls"), [(100, 0.25, 1, 25), (100, 0, 1, 2), (4, 0.25, 1, 2), (100, 0.25, 40, 2)]
+)
+def test_an_idle_pool_spends_its_burst_and_at_least_two_calls(lua, limit, burst, amount, calls):
+    assert lua("pacing", BURST, limit, burst, amount)[0] == calls
+
+
+def test_the_rest_of_the_limit_is_spread_over_the_rest_of_the_period(lua):
+    code = """
+    local w = window.new('requests', 100, 60, 0)
+    pacing.start(w, 0.25, 100)
+    pacing.spend(w, window.add(w, 100, 20))
+    pacing.spend(w, window.add(w, 100, 19))
+    return (pacing.wait_s(w, 100))
+    """
+    assert lua("pacing", code) == [pytest.approx(14, abs=0.01)]  # a debt of 14, and 61 left for 61 seconds
+
+
+def test_a_debt_is_forgiven_when_its_charge_leaves_the_window(lua):
+    code = """
+    local w = window.new('tokens', 100, 60, 0)
+    pacing.start(w, 0.25, 100)
+    pacing.spend(w, window.add(w, 100, 50))
+    pacing.spend(w, window.add(w, 100, 49))
+    local wait_s = pacing.wait_s(w, 100)
+    pacing.advance(w, 100 + wait_s)
+    return wait_s, w.balance
+    """
+    assert lua("pacing", code) == [pytest.approx(61, abs=0.01), 25]
