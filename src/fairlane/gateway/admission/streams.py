@@ -107,7 +107,8 @@ class StreamRelay:
             events = reader.feed(data)
             if reader.ended:
                 return events
-            ticket.progress()
+            if reply.is_current:  # bytes that waited behind a slow caller say nothing about the present
+                ticket.progress()
             if awaits_id and reader.response_id:
                 awaits_id = False
                 await self._save_id(reader.response_id)
