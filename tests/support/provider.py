@@ -118,7 +118,8 @@ class ScriptedProvider:
         for base in ("/v1", "/openai/v1", "/openai"):
             app.router.add_get(f"{base}/models", self._models)
             app.router.add_get(f"{base}/chat/completions", self._stored_chats)
-            app.router.add_route("*", base + "/responses/{id}{action:(/cancel|/input_items)?}", self._response)
+            stored = "/responses/{id:(?!compact$|input_tokens$)[^/]+}{action:(/cancel|/input_items)?}"
+            app.router.add_route("*", base + stored, self._response)
         app.router.add_get("/metrics", self._metrics)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await self._runner.setup()
