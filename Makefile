@@ -13,6 +13,7 @@ run: setup ## Serve fairlane.yaml, or run the demo if there is no such file
 	else exec $(BIN)/fairlane demo $(ARGS); fi
 
 test: setup-dev ## Run the tests
+	@$(BIN)/python -m compileall -q src # tests start many gateways, which may be told not to cache bytecode
 	$(BIN)/pytest -n 3 -ra $(ARGS)
 
 lint: setup-dev ## Check style, types and the direction of imports
