@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import invariant, precondition, rule
 
 from fairlane.policies.amounts import Usage
-from tests.model.traffic import Traffic, numbers
+from tests.model.traffic import Traffic, asks, numbers
 from tests.model.world import pick
 
 
@@ -20,9 +20,11 @@ class Crashing(Traffic):
     def settle_down(self):
         self.world.expire_due()
 
-    @rule(owner=numbers, fate=st.sampled_from(["delivered", "delivered", "reply_lost", "repeated"]))
-    def carry_a_batch(self, owner, fate):
+    @rule(owner=numbers, fate=st.sampled_from(["repeated", "reply_lost", "delivered"]), ask=asks | st.none())
+    def carry_a_batch(self, owner, fate, ask):
         owner = pick(self.rig.owners, owner)
+        if ask:
+            self.world.ask(owner, **ask)
         self.old_batches.append(owner.next_batch())
         if fate != "delivered":
             self.rig.send(owner)
@@ -40,14 +42,15 @@ class Crashing(Traffic):
         self.rig.run_batch(*pick(self.old_batches, which))
         assert self.world.read_states() == before
 
-    @rule(owner=numbers, for_good=st.booleans())
-    def stop_a_replica(self, owner, for_good):
+    @rule(owner=numbers, for_good=st.booleans(), leases=st.sampled_from([1.5, 0.5, 0]))
+    def stop_a_replica(self, owner, for_good, leases):
         owner = pick(self.rig.owners, owner)
         self.rig.owners.remove(owner)
         if not for_good:
             self.paused.append(owner)
         if len(self.rig.owners) < 2:
             self.rig.add_owner()
+        self.rig.advance(leases * self.world.policy.lease_s)
 
     @precondition(lambda self: self.paused)
     @rule()
@@ -83,6 +86,10 @@ class Crashing(Traffic):
         assert all(count <= 1 for count in self.resolved.values())
 
     @invariant()
+    def a_repeat_never_looks_like_a_second_call(self):
+        assert not any(getattr(call.ticket.refusal, "code", None) == "outcome_unknown" for call in self.world.calls)
+
+    @invariant()
     def whatever_the_provider_runs_holds_a_slot(self):
         states = self.world.read_states()
         for call in self.world.calls:
@@ -104,4 +111,4 @@ class Crashing(Traffic):
 
 
 def test_no_crash_pays_twice_or_frees_a_running_slot(run_model):
-    run_model(Crashing, examples=30, steps=40)
+    run_model(Crashing, examples=30, steps=25)

@@ -35,4 +35,4 @@ class Healthy(Traffic):
 
 
 def test_quota_waits_and_books_hold_after_every_step(run_model):
-    run_model(Healthy, examples=30, steps=30)
+    run_model(Healthy, examples=30, steps=20)

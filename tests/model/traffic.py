@@ -42,10 +42,15 @@ class Traffic(RuleBasedStateMachine):
         super().__init__()
         self.client, self.world = client, None
 
-    @initialize(policy=policies)
-    def start(self, policy):
+    @initialize(policy=policies, first=st.lists(asks, min_size=6, max_size=6))
+    def start(self, policy, first):
+        """Calls already run and wait on every replica, so that even a short run has something to break."""
         self.world = World(self.client, policy, owners=3)
         self.rig = self.world.rig
+        for number, ask in enumerate(first):
+            self.world.ask(pick(self.rig.owners, number), **ask)
+        self.rig.sync()
+        self.send_all(throttled=False)
 
     def settle_down(self):
         self.rig.sync()
