@@ -80,7 +80,9 @@ class Workers:
         with theirs:
             # -P keeps a folder named fairlane in the working directory from being taken for the package.
             command = (sys.executable, "-P", "-m", "fairlane.gateway.server.worker")
-            process = await asyncio.create_subprocess_exec(*command, stdin=theirs, pass_fds=self._orders.socket_fds)
+            process = await asyncio.create_subprocess_exec(
+                *command, stdin=theirs.fileno(), pass_fds=self._orders.socket_fds
+            )
         reader, writer = await asyncio.open_unix_connection(sock=ours)
         try:
             writer.write(msgspec.json.encode(self._orders) + b"\n")
