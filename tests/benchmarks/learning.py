@@ -6,11 +6,12 @@ import sys
 import time
 from collections.abc import Mapping
 
+import aiohttp
 import uvloop
 
 from tests.benchmarks.figures import Figure, report
 from tests.benchmarks.jobs.stage import open_stage
-from tests.support.fleet import policy_for
+from tests.support.fleet import auth, chat_body, policy_for
 from tests.support.provider import KEY, KEY_ENV, Quota
 
 PERIOD_S, PERIODS, CALLERS = 10, 6, 40
@@ -47,14 +48,17 @@ async def measure(resource, with_headers):
         if with_headers:
             provider.headers = LimitHeaders(provider, resource)
         policy = policy_for(provider, limits={resource: f"{2 * TRUE[resource]}/{PERIOD_S}s"})
-        fleet = await stage.fleet(policy, 2, stage.redis().url)
+        fleet = await stage.fleet(policy, 2, stage.redis().url, call_log=False)
         began_at = time.monotonic()
 
         async def caller(number):
+            url, headers = f"{fleet.replicas[number % 2].url}/v1/chat/completions", auth("ab"[number // 2 % 2])
             while time.monotonic() < began_at + PERIODS * PERIOD_S:
-                await fleet.chat("ab"[number % 2], replica=number // 2 % 2, max_tokens=CHARGE - 8)
+                async with session.post(url, json=chat_body(max_tokens=CHARGE - 8), headers=headers) as answer:
+                    await answer.read()
 
-        await asyncio.gather(*map(caller, range(CALLERS)))
+        async with aiohttp.ClientSession() as session:
+            await asyncio.gather(*map(caller, range(CALLERS)))
     later = [it for it in provider.calls if PERIOD_S <= it.at - began_at < PERIODS * PERIOD_S]
     refused = sum(it.state == "refused" for it in later)
     case = f"{resource}, {'with headers' if with_headers else '429s alone'}"
