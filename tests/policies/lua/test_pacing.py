@@ -27,7 +27,7 @@ def test_the_rest_of_the_limit_is_spread_over_the_rest_of_the_period(lua):
     pacing.spend(w, window.add(w, 100, 19))
     return (pacing.wait_s(w, 100))
     """
-    assert lua("pacing", code) == [pytest.approx(14, abs=0.01)]  # a debt of 14, and 61 left for 61 seconds
+    assert lua("pacing", code) == [pytest.approx(14 * 61 / 75, abs=0.01)]  # a debt of 14; 75 are spread over 61 s
 
 
 def test_a_debt_is_forgiven_when_its_charge_leaves_the_window(lua):
@@ -36,8 +36,8 @@ def test_a_debt_is_forgiven_when_its_charge_leaves_the_window(lua):
     pacing.start(w, 0.25, 100)
     pacing.spend(w, window.add(w, 100, 50))
     pacing.spend(w, window.add(w, 100, 49))
-    local wait_s = pacing.wait_s(w, 100)
-    pacing.advance(w, 100 + wait_s)
-    return wait_s, w.balance
+    local debt = -w.balance
+    pacing.advance(w, 161)
+    return debt, w.balance
     """
-    assert lua("pacing", code) == [pytest.approx(61, abs=0.01), 25]
+    assert lua("pacing", code) == [74, 25]

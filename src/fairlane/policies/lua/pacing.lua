@@ -12,14 +12,15 @@ local function full_balance(w)
   return max(w.burst * w.limit, 1)
 end
 
--- The fastest steady rate that no bucket's remaining life can turn into a stop. It costs a pass over the buckets,
--- so it is kept until 1% of the limit has been charged or 1% of the period has passed.
+-- The fastest steady rate that no bucket's remaining life can turn into a stop. A debt is in the buckets already, so
+-- repaying it takes no room. The rate costs a pass over the buckets, so it is kept until 1% of the limit has been
+-- charged or 1% of the period has passed.
 local function refill_rate(w, now)
   if w.drift < w.limit / 100 and now < w.rated_at + w.period_s / 100 then return w.rate end
   local span_s = w.period_s + w.guard_s
   local rate = (w.limit - w.used) / span_s
   if w.used > w.limit / 100 then
-    local history, charged = window.history(w), w.open
+    local history, charged = window.history(w), w.open + min(w.balance, 0)
     rate = min(w.limit / w.period_s, (w.limit - charged) / max(w.open_at + span_s - now, 0.001))
     for place = #history - 1, 1, -2 do
       charged = charged + history[place + 1]

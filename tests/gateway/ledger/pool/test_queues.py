@@ -1,5 +1,6 @@
 """Promises 3 and 6: waits and queues are bounded, refusals are honest, and every call is in the books."""
 
+import msgspec
 import pytest
 
 from fairlane.gateway.ledger.pool.protocol import ledger_keys
@@ -161,3 +162,25 @@ def test_calls_of_a_removed_tenant_finish(rig):
     complete(ticket)
     ledger.sync()
     assert ledger.books("b").completed == 1
+
+
+def test_a_day_with_too_many_usage_rows_folds_new_names_into_one(rig):
+    ledger = rig()
+    key = ledger_keys(POOL, ledger.now)[-1]
+    ledger.client.hset(key, mapping=dict.fromkeys(range(50_000), ""))
+    for user in ("ann", "bo"):
+        complete(ledger.admit(user=user))
+    ledger.sync()
+    folded = ledger.client.hget(key, msgspec.msgpack.encode(["a", "key", "(other)", "(other)"]))
+    assert (ledger.client.hlen(key), msgspec.msgpack.decode(folded)[:3]) == (50_001, [2, 20, 20])
+    assert ledger.client.ttl(key) > 399 * 86_400
+
+
+def test_status_reads_many_tenants_in_pages(rig):
+    names = [f"t{number}" for number in range(300)]
+    ledger = rig({"slots": 1}, {name: {} for name in names})
+    for name in names:
+        ledger.owners[0].admit(make_ask(name))
+    ledger.sync()
+    assert sorted(ledger.status().tenants) == sorted(names)
+    assert ledger.status().queued == 299

@@ -15,7 +15,7 @@ from fairlane.gateway.ledger.pool.types import WAIT_BUCKETS_S
 from fairlane.gateway.ledger.scripts import Script
 
 BATCH = Script("pool/batch")
-MAX_TRANSITIONS = 64  # in one batch: it keeps every script far below 10 ms
+MAX_TRANSITIONS = 48  # in one batch: it keeps every script far below 10 ms
 _LARGEST = 2**53
 
 Transition = tuple[Any, ...]

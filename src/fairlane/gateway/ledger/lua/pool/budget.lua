@@ -16,8 +16,14 @@ local function worse(obstacle, scope, w, wait_s, soonest_s)
     if obstacle.wait_s >= wait_s then return obstacle end
   end
   return {
-    scope = scope, resource = w.resource, limit = w.limit, period_s = w.period_s, wait_s = wait_s, soonest_s = soonest_s,
+    scope = scope, resource = w.resource, limit = w.limit, period_s = w.period_s,
+    wait_s = wait_s, soonest_s = soonest_s,
   }
+end
+
+-- An obstacle as events carry it.
+function budget.blame(obstacle)
+  return { obstacle.scope, obstacle.resource, obstacle.limit or false, obstacle.period_s or false }
 end
 
 -- What stops every call, whatever its size.

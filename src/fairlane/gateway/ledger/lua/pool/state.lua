@@ -8,7 +8,7 @@ local request = decode(ARGV[1])
 local pool = records.get(STATE, 'pool')
 local now = ledger_time(pool, request.now_s)
 local reply = { outcome = 'done', events = {} }
-local batch = { steps = 40 } -- how much work of its own the ledger may still add to this script
+local batch = { steps = 28 } -- how much work of its own the ledger may still add to this script
 local state = {}
 
 function window.history(w)

@@ -178,7 +178,8 @@ function tickets.finish(path, ticket, outcome, usage)
     add_run(path.lane, now - ticket.charged_at)
     add_run(pool, now - ticket.charged_at)
     pool.answered_at = now
-    pool.mean_input, pool.mean_output = mean(pool.mean_input, input, pool.runs), mean(pool.mean_output, output, pool.runs)
+    pool.mean_input = mean(pool.mean_input, input, pool.runs)
+    pool.mean_output = mean(pool.mean_output, output, pool.runs)
   end
   tickets.leave(path, ticket, 1, input, output)
   count(path.lane, outcome, 1)

@@ -3,14 +3,17 @@
 -- granted -> queued when its owner does not confirm. When a lease expires, queued and granted -> cancelled at no
 -- cost, and running -> unknown. All of it is done in steps, a few in each batch.
 
+--#include pool/dispatch
+
 local FORGET_OWNER_AFTER_S = 3600
+local STEPS_FOR_TURNS = 8 -- upkeep leaves these, so that waiters are served meanwhile
 
 local function take_back_grants(owner, name, field)
   while owner.g and not owner.expired do
     local id, granted_at = order.first('g' .. name)
     if not id then return end
     local due_at = granted_at + CONFIRM_WITHIN_S
-    if due_at > now or batch.steps <= 8 then return set_timer(owner, field, max(due_at, now)) end
+    if due_at > now or batch.steps <= STEPS_FOR_TURNS then return set_timer(owner, field, max(due_at, now)) end
     batch.steps, owner.silent = batch.steps - 1, true
     local ticket = records.get(TICKETS, id)
     order.remove('g' .. name, granted_at, id)
@@ -54,7 +57,7 @@ local function check_user(user, field)
 end
 
 local function run_timers()
-  while batch.steps > 8 do
+  while batch.steps > STEPS_FOR_TURNS do
     local field, due_at = order.first('t')
     pool.next_timer_at = due_at
     if not field or due_at > now then return end
@@ -75,7 +78,7 @@ end
 -- One page of a pass over all tickets. Leases rarely expire, so no call pays for an index of each owner's tickets.
 local function reap()
   if not pool.reap_cursor then pool.reap_cursor, pool.must_reap = '0', nil end
-  local page = call('HSCAN', TICKETS, pool.reap_cursor, 'COUNT', 24)
+  local page = call('HSCAN', TICKETS, pool.reap_cursor, 'COUNT', 20)
   pool.reap_cursor = page[1] ~= '0' and page[1] or nil
   for place = 1, #page[2], 2 do
     local ticket = records.get(TICKETS, page[2][place])
@@ -91,4 +94,5 @@ local function reap()
 end
 
 if pool.next_timer_at and pool.next_timer_at <= now then run_timers() end
-if (pool.must_reap or pool.reap_cursor) and now >= pool.declaring_until and batch.steps > 8 then reap() end
+local may_reap = now >= pool.declaring_until and batch.steps > STEPS_FOR_TURNS
+if may_reap and (pool.must_reap or pool.reap_cursor) then reap() end

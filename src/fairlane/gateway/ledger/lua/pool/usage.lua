@@ -7,10 +7,10 @@ local USAGE_ROWS, USAGE_KEEP_S, AUDIT_ENTRIES = 50000, 400 * 86400, 1000
 -- A row is {calls, input, output, cached, reasoning, micro_usd, estimated calls, estimated tokens}. Callers choose
 -- user and model names, so once a day has too many rows, new names share one row for each key.
 local function book_usage(ticket, usage, micro_usd)
-  local note = ticket.note
-  local field = encode({ ticket.tenant, note[4], note[5], note[3] })
+  local model, key_id, user = unpack(ticket.note, 3, 5)
+  local field = encode({ ticket.tenant, key_id, user, model })
   if not records.get(USAGE, field) and call('HLEN', USAGE) >= USAGE_ROWS then
-    field = encode({ ticket.tenant, note[4], '(other)', '(other)' })
+    field = encode({ ticket.tenant, key_id, '(other)', '(other)' })
   end
   local row = records.get(USAGE, field)
   if not row then row, batch.usage_keep_s = records.put(USAGE, field, { 0, 0, 0, 0, 0, 0, 0, 0 }), USAGE_KEEP_S end
@@ -21,8 +21,9 @@ end
 
 local function audit(ticket, way, reason, outcome, usage)
   call('LPUSH', AUDIT, encode({
-    at = now, operation_id = ticket.id, tenant = ticket.tenant, call_class = ticket.class, became_unknown = ticket.reason,
-    age_s = now - ticket.unknown_at, way = way, reason = reason, outcome = outcome, usage = usage,
+    at = now, operation_id = ticket.id, tenant = ticket.tenant, call_class = ticket.class,
+    became_unknown = ticket.reason, age_s = now - ticket.unknown_at,
+    way = way, reason = reason, outcome = outcome, usage = usage,
   }))
   call('LTRIM', AUDIT, 0, AUDIT_ENTRIES - 1)
 end

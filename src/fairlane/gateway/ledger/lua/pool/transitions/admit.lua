@@ -10,8 +10,8 @@ local function in_the_way(path, ticket)
   if obstacle then return obstacle end
   if path.lane.held or path.queue.held then return { scope = 'tenant', resource = 'turn', soonest_s = 0 } end
   if pool.ready > 0 and line.next_class() then
-    local binding = pool.binding or { 'turn' }
-    return { scope = 'pool', resource = binding[1], limit = binding[2] or nil, period_s = binding[3] or nil, soonest_s = 0 }
+    local resource, limit, period_s = unpack(pool.binding or { 'turn' })
+    return { scope = 'pool', resource = resource, limit = limit, period_s = period_s, soonest_s = 0 }
   end
 end
 
@@ -87,10 +87,9 @@ function transitions.admit(id, tenant, class, user, envelope, body_bytes, max_wa
       code, again_s, obstacle = judge(path, ticket, obstacle)
     end
   end
-  local blamed = obstacle and { obstacle.scope, obstacle.resource, obstacle.limit or false, obstacle.period_s or false }
   if code then
     if not spill then count(path.lane, 'rejected:' .. code, 1) end
-    return tell({ 'refused', id, code, blamed, again_s or 1 })
+    return tell({ 'refused', id, code, budget.blame(obstacle), again_s or 1 })
   end
   count(path.lane, 'admitted', 1)
   records.put(TICKETS, id, ticket)
@@ -99,5 +98,5 @@ function transitions.admit(id, tenant, class, user, envelope, body_bytes, max_wa
     return run_now(path, ticket)
   end
   tickets.enqueue(path, ticket)
-  tell({ 'queued', id, blamed, again_s })
+  tell({ 'queued', id, budget.blame(obstacle), again_s })
 end

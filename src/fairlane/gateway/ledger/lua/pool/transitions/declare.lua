@@ -9,7 +9,9 @@ local function prolong_recovery()
 end
 
 -- `sent_age_s` is absent for a call that waits.
-function transitions.declare(id, tenant, class, user, envelope, body_bytes, max_wait_s, note, age_s, sent_age_s, response_id)
+function transitions.declare(
+  id, tenant, class, user, envelope, body_bytes, max_wait_s, note, age_s, sent_age_s, response_id
+)
   prolong_recovery()
   local old = records.get(TICKETS, id)
   if old and (old.state == 'unknown' or old.owner ~= request.owner) then return end

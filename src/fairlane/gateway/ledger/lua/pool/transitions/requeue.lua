@@ -4,7 +4,10 @@
 -- Events: running; queued; expired; refused (provider_unavailable: no retries are left, and the call counts as
 -- failed); gone (the ticket was lost with its lease, and the owner may ask afresh).
 
+--#include policies/learning
 --#include policies/retries
+--#include pool/transitions/admit
+--#include pool/transitions/withdraw
 
 local NOT_RUN = 'Its replica came back and reported that the provider did not run the call.'
 local RESTART_WITHIN_S = 5 -- for a call that could not wait at all, and then missed its send-by time
@@ -41,6 +44,5 @@ function transitions.requeue(id, sent, retry)
   ticket.term = batch.owner.term
   if not obstacle then return run_now(path, ticket) end
   tickets.enqueue(path, ticket)
-  local blamed = { obstacle.scope, obstacle.resource, obstacle.limit or false, obstacle.period_s or false }
-  tell({ 'queued', id, blamed, obstacle.wait_s or 0 })
+  tell({ 'queued', id, budget.blame(obstacle), obstacle.wait_s or 0 })
 end

@@ -2,7 +2,8 @@
 --
 -- All budget returns. No events. If the ticket had become unknown meanwhile, it ends as failed.
 
-local NEVER_SENT, NOTHING_USED = 'Its replica came back and reported that it never sent the call.', { 0, 0, 0, 0, false }
+local NEVER_SENT = 'Its replica came back and reported that it never sent the call.'
+local NOTHING_USED = { 0, 0, 0, 0, false }
 
 function transitions.withdraw(id, outcome)
   local ticket, path = tickets.own(id)
