@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, suppress
 import pytest
 
 from fairlane.gateway.api.caller import HttpCaller
-from fairlane.gateway.api.connection import KEEP_ALIVE_S, MAX_HEAD_BYTES, STOPPED_READING_S
+from fairlane.gateway.api.connection import KEEP_ALIVE_S, MAX_HEAD_BYTES, MAX_PIPELINED, STOPPED_READING_S
 from fairlane.gateway.server import listener as listener_module
 from fairlane.gateway.server.listener import Listener
 from tests.support.waiting import eventually
@@ -30,8 +30,11 @@ async def connect(monkeypatch):
             while more:
                 message = await receive()
                 body, more = body + message.get("body", b""), message.get("more_body")
+            caller = HttpCaller(scope, send, [])
             with suppress(asyncio.CancelledError):
-                await serve(HttpCaller(scope, send, []), body)
+                await serve(caller, body)
+            if not caller.has_ended:
+                caller.hang_up()
 
         listening = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         listener = await stack.enter_async_context(Listener(app, listening))
@@ -95,6 +98,31 @@ async def test_endless_headers_are_cut_short(connect):
     _, writer, connection = await connect(echo)
     writer.write(b"GET / HTTP/1.1\r\nx-long: " + b"x" * (MAX_HEAD_BYTES + 1))
     assert await eventually(lambda: connection.is_lost)
+
+
+async def test_endless_trailers_are_cut_short(connect):
+    _, writer, connection = await connect(echo)
+    head = b"POST / HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n0\r\n"
+    writer.write(head + b"x-trailer: x\r\n" * MAX_HEAD_BYTES)
+    assert await eventually(lambda: connection.is_lost)
+
+
+async def test_a_few_pipelined_requests_are_answered_in_order_and_a_flood_is_not(connect, caplog):
+    reader, writer, _ = await connect(echo)
+    writer.write(post(b"one") + post(b"two"))
+    assert [(await reader.readuntil(b">"))[-5:] for _ in range(2)] == [b"<one>", b"<two>"]
+
+    left = asyncio.Event()
+
+    async def wait_for_ever(caller, body):
+        caller.on_leave(left.set)
+        await left.wait()
+
+    _, writer, connection = await connect(wait_for_ever)
+    writer.write(GET * (MAX_PIPELINED + 2))
+    await left.wait()
+    await eventually(lambda: not connection.tasks)
+    assert "ASGI" not in caplog.text
 
 
 async def test_bytes_that_are_not_http_get_a_400(connect):

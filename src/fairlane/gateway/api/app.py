@@ -87,8 +87,9 @@ class _PublicApp:
                 await self._serve_other(exchange, identity, body, receive)
                 return
             raw = await body.read(has_arrived=exchange.caller.connection.body_has_arrived)
-            exchange.is_a_call = True
             call = Call(exchange.request_id, identity, endpoint, headers, raw, exchange.deployment)
+            del raw  # admission lets go of a stream's body once the stream has begun
+            call.on_body_dropped, exchange.is_a_call = body.release, True
             await self._core.admission.serve(call, exchange.caller)
         finally:
             body.release()

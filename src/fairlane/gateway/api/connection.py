@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Callable
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 KEEP_ALIVE_S = 75  # above a load balancer's usual 60 s, so that it is the one that closes an idle connection
 STOPPED_READING_S = 60
 MAX_HEAD_BYTES = 64 * 1024
+MAX_PIPELINED = 16
 
 
 class Connection(HttpToolsProtocol):
@@ -21,7 +22,8 @@ class Connection(HttpToolsProtocol):
     on_lost: Callable[[], None] | None = None
     is_lost = False
     _requests = 0
-    _head_bytes: int | None = None  # None while a body is being read
+    _head_bytes = 0  # read since the last whole head or piece of body, so trailers count too
+    _overtaken: tuple[RequestResponseCycle, ...] = ()  # unanswered requests that a pipelined one has followed
     _asks_upgrade = False
     _last_seen: tuple[int, int] | None = None
     _unchanged_since = 0.0
@@ -29,14 +31,12 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.app_state = {"connection": self}
-        self._head_bytes = 0
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self.is_lost = True
         self.app_state = {}
-        if self.cycle is not None:
-            self.cycle.body = bytearray()  # what was never read must not wait for the garbage collector
+        self._abandon_requests()
         self._stop_idle_timer()
         callback, self.on_lost = self.on_lost, None
         if callback is not None:
@@ -47,12 +47,12 @@ class Connection(HttpToolsProtocol):
         return not self.cycle.more_body and not self.pipeline
 
     def hang_up(self) -> None:
-        self.cycle.disconnected = True  # or uvicorn would write an answer of its own
+        self._abandon_requests()
         self.transport.close()
 
     def data_received(self, data: bytes) -> None:
         self._stop_idle_timer()
-        requests, was_in_head = self._requests, self._head_bytes is not None
+        self._head_bytes += len(data)
         try:
             self.parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
@@ -60,17 +60,24 @@ class Connection(HttpToolsProtocol):
         except httptools.HttpParserError:
             self.send_400_response("This is not a valid HTTP/1.1 request.")
         else:
-            if was_in_head and self._head_bytes is not None and requests == self._requests:
-                self._head_bytes += len(data)
-                if self._head_bytes > MAX_HEAD_BYTES:
-                    self.send_400_response("The request's headers are too large.")
+            if self._head_bytes > MAX_HEAD_BYTES:
+                self.send_400_response("The request's headers are too large.")
 
     def on_headers_complete(self) -> None:
         self._asks_upgrade = self.parser.should_upgrade()
-        if not self._asks_upgrade:
-            self._requests += 1
-            self._head_bytes = None
-            super().on_headers_complete()
+        if self._asks_upgrade:
+            return
+        if self.cycle is not None and not self.cycle.response_complete:
+            if len(self.pipeline) >= MAX_PIPELINED:
+                raise OverflowError("too many pipelined requests")  # the parser stops, and the connection is closed
+            self._overtaken = (*self._overtaken[-MAX_PIPELINED:], self.cycle)
+        self._requests += 1
+        self._head_bytes = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
 
     def on_message_complete(self) -> None:
         if not self._asks_upgrade:
@@ -92,6 +99,11 @@ class Connection(HttpToolsProtocol):
             self._last_seen, self._unchanged_since = seen, now_s
         elif now_s - self._unchanged_since >= (STOPPED_READING_S if unsent_bytes else KEEP_ALIVE_S):
             self.transport.abort()
+
+    def _abandon_requests(self) -> None:
+        """Or uvicorn would write an answer of its own, and unread bytes would wait for the garbage collector."""
+        for cycle in filter(None, (*self._overtaken, self.cycle)):
+            cycle.disconnected, cycle.body = True, bytearray()
 
     def _stop_idle_timer(self) -> None:
         if self.timeout_keep_alive_task is not None:
