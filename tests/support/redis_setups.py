@@ -13,6 +13,7 @@ import trustme
 from tests.support.waiting import eventually
 
 SERVICE = "quota"
+_CLUSTER_OPTIONS = ("--cluster-enabled", "yes", "--cluster-node-timeout", "600000", "--repl-diskless-sync-delay", "0")
 _ports = random.Random(os.getpid())  # differs between workers; no result depends on it
 
 
@@ -83,8 +84,7 @@ class ClusterSetup:
     @classmethod
     async def start(cls, start_redis):
         self = cls()
-        options = ("--cluster-enabled", "yes", "--cluster-node-timeout", "600000")
-        self.servers = [start_tcp(start_redis, *options) for _ in range(3)]
+        self.servers = [start_tcp(start_redis, *_CLUSTER_OPTIONS) for _ in range(3)]
         self._owners = {}
         for index, server in enumerate(self.servers):
             _cluster(server, "ADDSLOTSRANGE", index * 5462, min(index * 5462 + 5461, 16383))
@@ -96,6 +96,17 @@ class ClusterSetup:
         await eventually(lambda: all(b"cluster_state:ok" in _cluster(it, "INFO") for it in self.servers))
         self.url = f"redis://127.0.0.1:{self.servers[0].port}"
         return self
+
+    async def replace_primary(self, start_redis, key):
+        """Give the key's server a replica, kill the server, and promote the replica."""
+        primary, replica = self.owner(key), start_tcp(start_redis, *_CLUSTER_OPTIONS)
+        for server in self.servers:
+            _cluster(replica, "MEET", "127.0.0.1", server.port)
+        await eventually(lambda: b"cluster_state:ok" in _cluster(replica, "INFO"))
+        _cluster(replica, "REPLICATE", primary.id)
+        await eventually(lambda: replica.client.info("replication")["master_link_status"] == "up")
+        primary.kill()
+        _cluster(replica, "FAILOVER", "TAKEOVER")
 
     def slot(self, key):
         return _cluster(self.servers[0], "KEYSLOT", key)

@@ -108,8 +108,14 @@ async def test_a_cluster_is_found_from_one_server_and_followed_through_a_slot_mo
         assert cluster.owner(one) is not source
         assert cluster.owner(one).client.mget(one, two) == [b"3", b"3"]
 
-        cluster.owner("b").kill()  # the one in the URL
-        await eventually(lambda: attempt(store.command("PING")))
+
+async def test_a_cluster_is_followed_when_the_server_in_the_url_is_replaced(start_redis):
+    cluster = await ClusterSetup.start(start_redis)
+    assert cluster.owner("b") is cluster.servers[0]
+    async with Store(cluster.url, PATIENCE_S) as store:
+        assert [await store.run(COUNT, [key]) for key in "abc"] == [1, 1, 1]
+        await cluster.replace_primary(start_redis, "b")
+        assert await eventually(lambda: attempt(store.run(COUNT, ["b"]))) == 2
 
 
 async def test_tls_checks_the_server_and_presents_a_client_certificate(start_redis, tmp_path):
