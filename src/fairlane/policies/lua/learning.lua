@@ -54,11 +54,20 @@ function learning.wasted(w, amount, now)
   w.wasted = w.wasted + amount
 end
 
--- The provider throttles, so what it accepted within one period is about its limit. A window that is barely used
--- cannot be the reason. The margin covers the guard, during which we still count what the provider has forgotten.
-function learning.throttled(w, typical_amount, now)
+-- The provider throttles, so what it accepted within one period is about its limit. The margin covers the guard,
+-- during which we still count what the provider has forgotten. A window that is barely used cannot be the reason.
+--
+-- A lone 429 may be a hiccup, so a new guess takes two bouts of them; `last_bout_at` is when the one before began.
+-- A 429 close to a standing guess shows only that it was a little high, so the margin is not taken again.
+function learning.throttled(w, typical_amount, last_bout_at, now)
   local accepted = w.used - (w.wasted and now < w.wasted_until and w.wasted or 0)
   if w.period_s > 60 or accepted < 0.1 * w.configured or accepted < 8 * typical_amount then return end
-  w.guess, w.guessed_at = min(0.93 * accepted, w.limit), now
+  local guess = 0.93 * accepted
+  if w.guess and accepted > 0.9 * w.guess then
+    guess = max(guess, 0.98 * w.guess)
+  elseif last_bout_at <= max(now - max(2 * w.period_s, 30), w.guessed_at or 0) then
+    return
+  end
+  w.guess, w.guessed_at = min(guess, w.limit), now
   learning.apply(w, now)
 end

@@ -45,6 +45,11 @@ function pacing.advance(w, now)
   w.balance, w.balanced_at = min(max(balance, full - w.used), full), now
 end
 
+-- While the provider throttles, no burst is saved up to greet it with.
+function pacing.rest(w, now)
+  w.balance, w.balanced_at, w.second_call = min(w.balance, 0), now, nil
+end
+
 -- A negative amount is a refund.
 function pacing.spend(w, amount)
   local full = full_balance(w)

@@ -12,7 +12,8 @@ from tests.support.ledger import complete
 class StrictProvider:
     """An exact sliding window of ten seconds. `bypass` is a part of it that others keep filled."""
 
-    def __init__(self, owner, resource, limit, headers, bypass=0):
+    def __init__(self, owner, resource, limit, headers, bypass=0, exact_hint=False):
+        self.exact_hint = exact_hint  # Retry-After is the time until its oldest call expires, and not one second
         self.owner, self.resource, self.limit, self.headers, self.bypass = owner, resource, limit, headers, bypass
         self.accepted, self.refused = [], []
 
@@ -26,17 +27,18 @@ class StrictProvider:
             self.accepted.append((at_s, amount))
         else:
             self.refused.append(at_s)
-            self.owner.post(("pause", 1))
+            oldest_s = next(then for then, _ in self.accepted if then > at_s - 10)
+            self.owner.post(("pause", oldest_s + 10 - at_s if self.exact_hint else 1))
             self.owner.post(("throttled",))
             ticket.requeue(sent=True, retry=False)
         return fits
 
 
-@pytest.mark.parametrize("headers", [True, False], ids=["headers", "bare 429s"])
+@pytest.mark.parametrize("signs", ["headers", "bare 429s", "429s with an exact hint"])
 @pytest.mark.parametrize(("resource", "true_limit"), [("requests", 100), ("tokens", 30_000)])
-def test_a_policy_of_twice_the_true_quota_is_learned(rig, resource, true_limit, headers):
+def test_a_policy_of_twice_the_true_quota_is_learned(rig, resource, true_limit, signs):
     ledger = rig({"requests": "100000/10s", "tokens": "100000000/10s", resource: f"{2 * true_limit}/10s"})
-    provider = StrictProvider(ledger.owners[0], resource, true_limit, headers)
+    provider = StrictProvider(ledger.owners[0], resource, true_limit, signs == "headers", exact_hint="hint" in signs)
     Traffic(ledger, Callers("a", 30, lambda random: (random.randint(100, 500), 0)), provider=provider).run(60)
     later = [size for at_s, size in provider.accepted if at_s >= 10]
     assert sum(at_s >= 10 for at_s in provider.refused) < 0.02 * len(later)
@@ -126,3 +128,14 @@ def test_a_retry_keeps_its_deadline(rig):
     ticket.requeue(sent=True, retry=True)
     ledger.sync()
     assert (ticket.refusal.code, ledger.books().expired, ledger.status().slots.active) == (Code.QUEUE_TIMEOUT, 1, 0)
+
+
+@pytest.mark.parametrize("at_s", [18, 25], ids=["in a half-empty window", "in a full one"])
+def test_one_more_429_does_not_take_the_margin_again(rig, at_s):
+    ledger = rig({"requests": "200/10s"})
+    provider = StrictProvider(ledger.owners[0], "requests", 100, headers=False)
+    traffic = Traffic(ledger, Callers("a", 5), provider=provider).run(at_s)
+    before = ledger.status().windows[0].observed
+    ledger.owners[0].post(("throttled",))
+    traffic.run(0.1)
+    assert 0.96 * before <= ledger.status().windows[0].observed <= before

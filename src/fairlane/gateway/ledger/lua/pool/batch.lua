@@ -41,6 +41,7 @@ local function advance_windows()
       if not batch.learning then define_other_transitions() end
       batch.learning.apply(w, now)
     end
+    if w.burst and pool.must_probe and pool.paused_until > now then pacing.rest(w, now) end
     if w.burst then pacing.advance(w, now) else window.slide(w, now) end
   end
 end

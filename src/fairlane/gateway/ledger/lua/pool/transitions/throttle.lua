@@ -13,15 +13,15 @@ function transitions.observe(observed)
   for resource, seen in pairs(observed) do learning.told(pool.windows, resource, seen.limit, seen.remaining, now) end
 end
 
--- A lone 429 may be a hiccup. One that comes back after a pause shows a limit, and so does any while a guess stands.
--- Without an answer since the last guess there is nothing new to learn: the provider may be refusing everything.
+-- 429s within half a second are one bout. Without an answer since the last guess there is nothing new to learn:
+-- the provider may be refusing everything.
 function transitions.throttled()
-  local since_s = now - (pool.throttled_at or 0)
-  if since_s > 0.5 then pool.throttled_at = now end
+  local last_bout_at = pool.throttled_at or 0
+  if now - last_bout_at < 0.5 then return end
+  pool.throttled_at = now
   for _, w in ipairs(pool.windows) do
-    local repeated = since_s > 0.5 and since_s < max(2 * w.period_s, 30)
-    if (w.guess and pool.answered_at > w.guessed_at) or (not w.guess and repeated) then
-      learning.throttled(w, window.amount(w, 1, pool.mean_input or 0, pool.mean_output or 0), now)
+    if not w.guess or pool.answered_at > w.guessed_at then
+      learning.throttled(w, window.amount(w, 1, pool.mean_input or 0, pool.mean_output or 0), last_bout_at, now)
     end
   end
 end
