@@ -163,14 +163,23 @@ async def test_a_secret_that_arrives_after_its_policy_completes_the_reload(repli
     await eventually(lambda: weight_in(control) == 2)
 
 
-async def test_a_replica_runs_no_command_that_only_redis_names(replicas):
-    text = policy_text(weight=2, pool={"api_key_command": "echo token"})
-    old, new = await replicas.start(), await replicas.start(text)
-    assert await settle(old, new) == [1, 2]
-    assert "api_key_command" in old.rollout.replica.problem
+@pytest.mark.parametrize("setting", ["api_key_command", "api_key_env", "api_key_file"])
+async def test_a_replica_uses_no_secret_that_only_redis_names(replicas, tmp_path, monkeypatch, setting):
+    monkeypatch.setenv("OLD_KEY", "old")
+    monkeypatch.setenv("NEW_KEY", "new")
+    (tmp_path / "key").write_text("new")
+    source = {"api_key_command": "echo new", "api_key_env": "NEW_KEY", "api_key_file": str(tmp_path / "key")}[setting]
+    text = policy_text(weight=2, pool={setting: source})
+    old = await replicas.start(policy_text(pool={"api_key_env": "OLD_KEY"}))
+    new = await replicas.start(text)
+    assert await settle(old, new) == [2, 2]
+    pool = old.policy.pools["main"]
+    assert (pool.api_key_env, pool.api_key_file, pool.api_key_command) == ("OLD_KEY", None, None)
+    assert "pool 'main'" in old.rollout.replica.problem
+
     replicas.edit(old, text)
     await old.reload()
-    assert (weight_in(old), old.rollout.replica.problem) == (2, None)
+    assert (old.policy.pools, old.rollout.replica.problem) == (new.policy.pools, None)
 
 
 async def test_a_listener_that_fails_keeps_no_other_from_hearing(replicas):

@@ -18,6 +18,7 @@ import msgspec
 
 from fairlane.gateway.control.background import rest
 from fairlane.gateway.control.mirror import Mirror
+from fairlane.gateway.control.own_secrets import with_own_secrets
 from fairlane.gateway.ledger.audit import AuditEntry
 from fairlane.gateway.ledger.fleet import Fleet, RankedPolicy, Replica, Standing
 from fairlane.gateway.ledger.records import NEW_REVISION, Record
@@ -145,26 +146,27 @@ class Rollout:
         shared, file = self.shared, self._file
         if shared is None or self._considered == (shared.digest, file.digest):
             return False
+        had_problem = self._fleet_problem is not None  # which a new file may mend
         self._considered, self._fleet_problem = (shared.digest, file.digest), None
-        if shared.digest == self._running.digest:
+        if shared.digest == self._running.digest and not had_problem:
             return True
         try:
-            policy = file if shared.digest == file.digest else await asyncio.to_thread(_trusted, shared, file)
-        except (PolicyError, PermissionError) as error:
+            self._running = file if shared.digest == file.digest else await self._read(shared, file)
+        except PolicyError as error:
             self._fleet_problem = f"Cannot run the fleet's policy {shared.digest}: {error}"
-            log.error("%s", self._fleet_problem)
         else:
-            log.info("Policy %s is in force", policy.digest)
-            self._running = policy
-            self._apply(policy)
+            log.info("Policy %s is in force", self._running.digest)
+            self._apply(self._running)
+        if self._fleet_problem:
+            log.error("%s", self._fleet_problem)
         return True
 
-
-def _trusted(shared: SharedPolicy, file: Policy) -> Policy:
-    """The fleet's policy, unless it would let whoever can write to Redis run a command on this machine."""
-    policy = parse_policy(shared.source, "the fleet's policy")
-    known = [pool.api_key_command for pool in file.pools.values()]
-    for pool in policy.pools.values():
-        if pool.api_key_command and pool.api_key_command not in known:
-            raise PermissionError(f"pool '{pool.name}' has an api_key_command that this replica's own file lacks")
-    return policy
+    async def _read(self, shared: SharedPolicy, file: Policy) -> Policy:
+        parsed = await asyncio.to_thread(parse_policy, shared.source, "the fleet's policy")
+        policy, passed_over = with_own_secrets(parsed, file)
+        if passed_over:
+            self._fleet_problem = (
+                f"The fleet's policy {shared.digest} takes the secret of {', '.join(passed_over[:10])} from a source "
+                "that this replica's own file does not name, so it is not read here. Update the file."
+            )
+        return policy

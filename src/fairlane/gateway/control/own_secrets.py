@@ -1,0 +1,49 @@
+"""Keeps the fleet's policy to the secrets that this replica's own file names.
+
+That policy comes through Redis, and whoever can write there must not get to run a command, or to read a file or a
+variable, on this machine.
+"""
+
+from dataclasses import replace
+
+from fairlane.policies.schema import Policy, Pool, Tenant
+
+_UNSET = "="  # no variable can have this name, so the secret counts as missing
+
+
+def with_own_secrets(shared: Policy, file: Policy) -> tuple[Policy, list[str]]:
+    """The policy to run, and the pools and webhooks in it whose source of secrets is not honoured."""
+    pools, tenants, passed_over = dict(shared.pools), dict(shared.tenants), []
+    named = {None, *map(_key_source, file.pools.values())}
+    for name, pool in shared.pools.items():
+        if _key_source(pool) not in named:
+            pools[name] = _with_key_of(pool, file.pools.get(name))
+            passed_over.append(f"pool {name!r}")
+    signing = {None, *map(_webhook_source, file.tenants.values())}
+    for name, tenant in shared.tenants.items():
+        if tenant.webhook and _webhook_source(tenant) not in signing:
+            tenants[name] = replace(tenant, webhook=replace(tenant.webhook, secret_env=_UNSET, secret_file=None))
+            passed_over.append(f"the webhook of tenant {name!r}")
+    return replace(shared, pools=pools, tenants=tenants), passed_over
+
+
+def _with_key_of(pool: Pool, own: Pool | None) -> Pool:
+    """While a change of key rolls out, the old key goes on serving the same provider."""
+    if own is None or own.base_url != pool.base_url:
+        return replace(pool, api_key_env=_UNSET, api_key_file=None, api_key_command=None)
+    return replace(
+        pool,
+        preset=replace(pool.preset, auth=own.preset.auth),
+        api_key_env=own.api_key_env,
+        api_key_file=own.api_key_file,
+        api_key_command=own.api_key_command,
+    )
+
+
+def _key_source(pool: Pool) -> tuple[object, ...] | None:
+    source = (pool.api_key_env, pool.api_key_file, pool.api_key_command)
+    return source if any(source) else None
+
+
+def _webhook_source(tenant: Tenant) -> tuple[object, ...] | None:
+    return (tenant.webhook.secret_env, tenant.webhook.secret_file) if tenant.webhook else None
