@@ -1,7 +1,6 @@
 """`fairlane init`."""
 
 import json
-import secrets
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -74,11 +73,11 @@ def _discover(
 def _write(found: "Discovery", tenant: str, path: Path, force: bool) -> str:
     """Returns the first key, of which the file has only the hash."""
     from fairlane.gateway.control.authority import hash_key
-    from fairlane.gateway.control.keys import KEY_PREFIX
+    from fairlane.gateway.control.keys import new_secret
     from fairlane.gateway.onboarding.template import policy_text
     from fairlane.policies.parsing import PolicyError, parse_policy
 
-    key = KEY_PREFIX + secrets.token_hex(24)
+    key = new_secret()
     text = policy_text(found, tenant, hash_key(key))
     try:
         parse_policy(text)

@@ -61,6 +61,10 @@ class Imported(msgspec.Struct, frozen=True):
     expiries: int
 
 
+def new_secret() -> str:
+    return KEY_PREFIX + secrets.token_hex(24)
+
+
 class Keys:
     """Each method first catches up with the fleet, so it sees what was just done through another replica."""
 
@@ -152,7 +156,7 @@ class Keys:
     def _mint(self, tenant: str, name: str, lifetime_s: float | None) -> tuple[str, Key, dict[str, Record]]:
         require_name("tenant", tenant, self._authority.policy.tenants)
         self._require_room(1)
-        secret, now_s = KEY_PREFIX + secrets.token_hex(24), self._mirror.now_s()
+        secret, now_s = new_secret(), self._mirror.now_s()
         key = Key(hash_key(secret), tenant, name, now_s)
         records = {f"key:{key.id}": Record(NEW_REVISION, msgspec.json.encode(key))}
         if lifetime_s is not None:
