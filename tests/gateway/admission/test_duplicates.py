@@ -1,7 +1,12 @@
 import asyncio
+import hashlib
+import threading
+from types import SimpleNamespace
 
 import pytest
 
+from fairlane.gateway.admission.passage import Passage
+from fairlane.gateway.measure import request
 from tests.support import provider_faults as faults
 from tests.support.fleet import code_of, policy_for
 from tests.support.waiting import eventually
@@ -64,6 +69,24 @@ async def test_a_duplicate_takes_over_when_the_first_caller_leaves_the_queue(pro
     provider.release()
     assert (await second).status_code == 200
     assert len(provider.calls) == 2
+
+
+async def test_a_duplicate_whose_wait_is_over_does_not_take_over(provider, start_fleet, store, monkeypatch):
+    fleet = await start_fleet(policy_for(provider, limits={"slots": 1}))
+    provider.hold()
+    fleet.start_chat("b")
+    await provider.arrived(1)
+    first = fleet.start_chat(headers=KEY)
+    await fleet.expect_books("a", queued=1)
+    duplicate = fleet.start_chat(headers=KEY)
+    [claim] = await store.command("KEYS", "*:claim:*")
+    await eventually(lambda: store.command("HEXISTS", claim, "watched"))
+    with monkeypatch.context() as patch:
+        patch.setattr(Passage, "time_left_s", -1)
+        first.cancel()
+        assert code_of(await duplicate) == "wait_too_long"
+    provider.release()
+    assert ((await fleet.chat(headers=KEY)).status_code, len(provider.calls)) == (200, 2)
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -138,3 +161,40 @@ async def test_one_keyless_retry_claims_the_call_that_its_caller_left(provider, 
     rescued = [answer for answer in answers if answer.json()["id"] == provider.calls[0].id]
     assert len(rescued) == 1 and rescued[0] in answers[2:]
     assert len(provider.calls) == 4
+
+
+async def test_a_keyless_retry_of_a_call_that_is_unknown_never_runs_it_again(provider, start_fleet, store):
+    fleet = await start_fleet(policy_for(provider, pool={"evidence": ["stored_chat"], "unknown_release_after": "1h"}))
+    provider.hold()
+    first = fleet.start_chat()
+    call = await provider.arrived(1)
+    first.cancel()
+    await eventually(lambda: store.command("KEYS", "*:offers:*"))
+    call.transport.abort()
+    await fleet.expect_slots(unknown=1)
+    for count in "12":
+        assert code_of(await fleet.chat(headers={"x-stainless-retry-count": count})) == "outcome_unknown"
+
+    provider.release()
+    await fleet.expect_books("a", completed=1)
+    assert (await fleet.chat(headers={"x-stainless-retry-count": "3"})).json()["id"] == call.id
+    assert len(provider.calls) == 1
+
+
+async def test_a_large_call_is_rescued_without_being_hashed_on_the_loop(provider, fleet, store, monkeypatch):
+    threads = []
+
+    def sha256(data):
+        threads.append(threading.current_thread())
+        return hashlib.sha256(data)
+
+    monkeypatch.setattr(request, "hashlib", SimpleNamespace(sha256=sha256))
+    content = "word " * 60_000
+    provider.hold()
+    first = fleet.start_chat(content=content)
+    call = await provider.arrived(1)
+    first.cancel()
+    await eventually(lambda: store.command("KEYS", "*:offers:*"))
+    provider.release()
+    assert (await fleet.chat(content=content, headers={"x-stainless-retry-count": "1"})).json()["id"] == call.id
+    assert len(threads) == 2 and threading.current_thread() not in threads

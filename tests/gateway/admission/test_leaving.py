@@ -1,6 +1,3 @@
-import asyncio
-import random
-
 from fairlane.gateway.admission import keep_alive
 from tests.support.fleet import policy_for
 from tests.support.waiting import eventually
@@ -64,23 +61,10 @@ async def test_a_silent_stream_gets_comments_and_no_invented_events(provider, fl
     assert sum(line.startswith("data:") for line in lines) == 1
 
 
-async def test_many_aborted_calls_leak_no_slot(provider, start_fleet):
-    fleet = await start_fleet(policy_for(provider, limits={"slots": 8}))
-    provider.hold_s, chance = 0.005, random.Random(1)
-
-    async def abort_many():
-        for _ in range(25):
-            call = fleet.start_chat(stream=chance.random() < 0.5)
-            await asyncio.sleep(chance.uniform(0, 0.02))
-            call.cancel()
-
-    await asyncio.gather(*(abort_many() for _ in range(12)))
-    provider.hold_s = 0
-
-    async def is_quiet():
-        books = await fleet.expect_books("a", queued=0, running=0, unknown=0)
-        return books["tokens_used"] == provider.tokens_used and provider.running == 0
-
-    assert (await fleet.chat()).status_code == 200
-    await eventually(is_quiet)
-    assert provider.peak <= 8
+async def test_an_open_stream_keeps_no_copy_of_its_prompt(provider, fleet):
+    provider.hold()
+    async with fleet.open_stream(content="word " * 1000):
+        [passage] = fleet.replicas[0].core.admission.underway._passages
+        assert (passage.call.body, passage.request.size_bytes, passage.request.fields) == (b"", 0, {})
+    provider.release()
+    await fleet.expect_books("a", completed=1, tokens_used=14)

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support import provider_faults as faults
 from tests.support.fleet import MODEL, code_of, events_of, policy_for
 
 
@@ -62,3 +63,9 @@ async def test_a_background_response_holds_its_slot_until_it_ends(provider, star
     assert (await waiter).status_code == 200
     assert provider.peak == 1
     await fleet.expect_books("a", running=0, unknown=0, **({} if cancel else {"completed": 1, "tokens_used": 14}))
+
+
+async def test_a_resumed_stream_that_stops_early_ends_with_an_error(provider, fleet):
+    path = f"/v1/responses/{(await create(fleet)).json()['id']}"
+    provider.evidence_fault = faults.raw(faults.frame({"type": "response.created"}), headers=faults.EVENT_STREAM)
+    assert events_of(await fleet.get(f"{path}?stream=true"))[-1]["error"]["code"] == "provider_connection_lost"

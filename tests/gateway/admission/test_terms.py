@@ -91,6 +91,11 @@ async def test_a_waiting_call_follows_its_model_to_a_new_pool(provider, start_fl
     await fleet.replicas[0].reload()
     provider.release()
     assert (await waiter).status_code == 200
+
+    async def is_in_status():
+        return "renamed" in (await fleet.status())["pools"]
+
+    await eventually(is_in_status)
     await fleet.expect_books("a", "renamed", completed=1)
 
 
@@ -121,3 +126,17 @@ async def test_observe_mode_counts_what_it_would_have_refused(provider, start_fl
     fleet = await start_fleet(policy_for(provider, tenants={"a": {"mode": "observe", **cap}}))
     assert (await fleet.chat(max_tokens=600)).status_code == 200
     await fleet.expect_books("a", completed=1, would_have_refused=1)
+
+
+async def test_a_budget_that_is_set_while_a_call_waits_applies_to_it(provider, start_fleet):
+    fleet = await start_fleet(policy_for(provider, limits={"slots": 1}))
+    provider.hold()
+    fleet.start_chat("b")
+    await provider.arrived(1)
+    waiter = fleet.start_chat("a", max_tokens=500)
+    await fleet.expect_books("a", queued=1)
+    tenants = {"a": {"budget": {"tokens": "100/day"}}, "b": {}}
+    fleet.write_policy(policy_for(provider, limits={"slots": 1}, tenants=tenants))
+    await fleet.replicas[0].reload()
+    provider.release()
+    assert (code_of(await waiter), len(provider.calls)) == ("budget_exhausted", 1)

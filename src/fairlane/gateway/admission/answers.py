@@ -11,19 +11,10 @@ from fairlane.gateway.ledger.claims import StoredAnswer
 from fairlane.gateway.provider.answers import summarize
 from fairlane.gateway.provider.reply import Reply
 from fairlane.policies.provider_errors import Kind, Verdict, judge
-from fairlane.policies.refusals import Code, Refusal
 from fairlane.reconciler.ports import BACKGROUND
 
 _UNSTATED_PAUSE_S = 1.0
 _OVERLOAD_BACKOFF_S = 0.25
-
-
-def auth_failed(pool_name: str) -> Refusal:
-    return Refusal(
-        Code.PROVIDER_AUTH_FAILED,
-        f"The provider of pool {pool_name!r} refused the gateway's own key. Yours is fine. "
-        "Tell the gateway's operator.",
-    )
 
 
 class Answers:
@@ -40,7 +31,7 @@ class Answers:
             verdict = judge(passage.route.pool.preset, reply.status, reply.provider_headers, body)
             self.note_problem(call, verdict.kind)
             if verdict.kind not in (Kind.GATEWAY, Kind.OTHER):
-                return await self._not_run(passage, reply, body, verdict)
+                return self._not_run(passage, reply, body, verdict)
             await self._settle_error(passage, reply, body, verdict)
             if verdict.forbids_retry:
                 headers.append(NEVER_RETRY)
@@ -67,11 +58,10 @@ class Answers:
             self._books.lose(passage, BACKGROUND)
             call.outcome = "completed"  # for its caller; the pool's books stay open until the response ends
         else:
-            outcome = "failed" if summary.status == "failed" else "completed"
             usage = usage_from(passage, summary)
             if call.job is not None:
                 await call.job.keep_answer(reply.status, body, usage)
-            self._books.settle(passage, outcome, usage)
+            self._books.settle(passage, "failed" if summary.status == "failed" else "completed", usage)
 
     async def _settle_error(self, passage: Passage, reply: Reply, body: bytes, verdict: Verdict) -> None:
         if verdict.kind is Kind.GATEWAY:
@@ -81,14 +71,11 @@ class Answers:
             await self._books.keep(passage, _stored(reply, body))
         self._books.settle(passage, "failed", NOTHING)
 
-    async def _not_run(self, passage: Passage, reply: Reply, body: bytes, verdict: Verdict) -> Miss:
+    def _not_run(self, passage: Passage, reply: Reply, body: bytes, verdict: Verdict) -> Miss:
         call, error = passage.call, ProviderError(reply.status, reply.headers, body)
         passage.may_have_run = False
         if verdict.kind is Kind.AUTH:
-            self._books.fail_unrun(passage, sent=True)
-            if call.job is not None:
-                await call.job.surely_not_run()
-            raise auth_failed(call.pool)
+            return Miss(verdict.kind, error)
         if verdict.kind is not Kind.THROTTLED:
             return Miss(verdict.kind, error, verdict.retry_after_s or _OVERLOAD_BACKOFF_S, verdict.may_resend)
         pool = self._parts.ledgers[call.pool]

@@ -29,7 +29,11 @@ class Attempts:
     async def make(self, passage: Passage) -> Miss | None:
         """None: the caller has had its answer, or the end of its stream."""
         call = passage.call
-        await self._parts.providers[call.pool].prepare()
+        try:
+            await self._parts.providers[call.pool].prepare()
+        except Refusal:
+            self._books.fail_unrun(passage, sent=False)
+            raise
         if passage.claim or call.job is not None:
             await self._mark_sent(passage)
         attempt = Attempt(call.pool, time.monotonic())

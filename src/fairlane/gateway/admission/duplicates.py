@@ -7,10 +7,10 @@ from fairlane.gateway.admission.headers import replay_headers
 from fairlane.gateway.admission.parts import Parts
 from fairlane.gateway.admission.passage import Passage
 from fairlane.gateway.ledger.claims import Claim
+from fairlane.gateway.ledger.store import StoreUnavailable
 from fairlane.policies.refusals import Code, Refusal
 
 MAX_KEY_CHARACTERS = 255
-_LEAST_PATIENCE_S = 1.0  # even a call that waits for nothing takes a moment to be sent
 _LONGEST_SLEEP_S = 30.0
 _UNKNOWN_RETRY_S = 2.0  # as often as the reconciler asks at first
 
@@ -22,10 +22,14 @@ class Duplicates:
 
     async def replay(self, passage: Passage) -> bool:
         """True if the caller has had another call's answer. If not, the call is the first, and holds its key."""
-        headers = passage.call.headers
+        headers, request = passage.call.headers, passage.request
         if "idempotency-key" in headers:
             return await self._replay_keyed(passage, _claim_name(headers["idempotency-key"]))
-        if headers.get("x-stainless-retry-count", "0").lstrip("0").isdecimal() and not passage.request.stream:
+        if request.stream or passage.call.job is not None:
+            return False
+        if request.is_large:
+            await request.fingerprint()  # off the loop, while there is time: `offer` cannot wait for it
+        if headers.get("x-stainless-retry-count", "0").lstrip("0").isdecimal():
             return await self._rescue(passage)
         return False
 
@@ -54,36 +58,42 @@ class Duplicates:
             return False
         try:
             claim = await self._await_end(passage, name, "")
-        except Refusal:
+        except BaseException:
             self._claims.put_back(tenant, request_name, name)
             raise
         if claim.state == "yours":  # the first call never ran after all
             self._claims.release(tenant, name, passage.call.request_id)
             return False
+        if claim.state == "sent" or passage.caller.has_left:  # the SDK will ask again, and that must not run either
+            await self._claims.put_back(tenant, request_name, name)
         await self._tell(passage, claim)
         return True
 
     async def _await_end(self, passage: Passage, name: str, fingerprint: str) -> Claim:
         """Wait while a live replica has the claim open."""
-        call, terms = passage.call, passage.terms
-        start_by = max(terms.start_by, call.arrived_at + _LEAST_PATIENCE_S)
+        call, policy, tenant = passage.call, passage.terms.policy, passage.call.identity.tenant
+        has_waited = False
         while True:
             passage.raise_if_stopped()
-            tenant = call.identity.tenant
-            claim = await self._claims.claim(tenant, name, fingerprint, call.request_id, terms.policy.lease_s)
+            claim = await self._claims.claim(tenant, name, fingerprint, call.request_id, policy.lease_s)
+            if claim.state == "yours" and has_waited and passage.time_left_s <= 0:
+                self._claims.release(tenant, name, call.request_id)
+                raise Refusal(Code.WAIT_TOO_LONG, "The first call did not run, and this one's wait is over. Ask again.")
             if claim.state == "sent" and not claim.lease_live:
                 if await self._is_held(claim):
                     return claim
                 # Its pool has ended it or never heard of it, so no reconciler will ever speak for it.
-                await self._claims.finish(tenant, name, claim.operation_id, None, "lost", terms.policy.replay)
+                if not await self._claims.finish(tenant, name, claim.operation_id, None, "lost", policy.replay):
+                    raise StoreUnavailable
                 continue
             if claim.state not in ("waiting", "sent"):
                 return claim
-            sleep_s = start_by - time.monotonic() if claim.state == "waiting" else _LONGEST_SLEEP_S
+            sleep_s = passage.time_left_s if claim.state == "waiting" else _LONGEST_SLEEP_S
             if sleep_s <= 0:
                 raise Refusal(Code.WAIT_TOO_LONG, "The first call with this key still waits its turn. Ask again soon.")
             async with passage.stoppable():
                 await self._claims.changed(tenant, name, min(sleep_s, _LONGEST_SLEEP_S))
+            has_waited = True
 
     async def _is_held(self, claim: Claim) -> bool:
         try:
@@ -112,7 +122,7 @@ def _claim_name(key: str) -> str:
 def _request_name(passage: Passage) -> str:
     """The same for the same API key, path and body."""
     call = passage.call
-    return f"{call.identity.key_id} {call.endpoint} {call.model} {hashlib.sha256(call.body).hexdigest()}"
+    return f"{call.identity.key_id} {call.model} {passage.request.fingerprint_now()}"
 
 
 def _no_answer(claim: Claim, keyed: bool) -> Refusal:

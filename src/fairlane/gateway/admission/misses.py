@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from fairlane.gateway.admission.call import Headers
+from fairlane.policies.refusals import Code, Refusal
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,5 +22,17 @@ class Miss:
     backoff_s: float | None = None  # None: the pool's own pause sees to that
     may_resend: bool = True
 
+    @property
+    def was_sent(self) -> bool:
+        return self.error is not None
+
 
 LATE = Miss("its grant ran out before it could be sent")
+
+
+def auth_failed(pool_name: str) -> Refusal:
+    return Refusal(
+        Code.PROVIDER_AUTH_FAILED,
+        f"The provider of pool {pool_name!r} refused the gateway's own key. Yours is fine. "
+        "Tell the gateway's operator.",
+    )

@@ -1,6 +1,7 @@
 """One call's state on its way through admission, and how it is stopped."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -10,6 +11,8 @@ from fairlane.gateway.ledger.pool.tickets import Ticket
 from fairlane.gateway.measure.request import Request
 from fairlane.policies.refusals import Code, Refusal
 from fairlane.policies.schema import Route
+
+_LEAST_PATIENCE_S = 1.0  # even a call that waits for nothing takes a moment to be sent
 
 
 class CallerLeft(Refusal):
@@ -38,6 +41,18 @@ class Passage:
         self.stopped_by: Refusal | None = None
         self.wake: Callable[[Refusal], None] | None = None  # ends the wait that it is in
         self.on_left_running: Callable[[Passage], None] | None = None
+
+    @property
+    def time_left_s(self) -> float:
+        """Of its `max_wait`, for the waits that no pool's ledger times."""
+        return max(self.terms.start_by, self.call.arrived_at + _LEAST_PATIENCE_S) - time.monotonic()
+
+    def drop_body(self) -> None:
+        """For a call that can no longer be sent again, or be offered to a retry. A stream may go on for minutes."""
+        self.request.drop_body()
+        self.call.body = b""
+        if self.call.on_body_dropped is not None:
+            self.call.on_body_dropped()
 
     def stop(self, refusal: Refusal) -> None:
         """Keep the call from being sent, or sent again. What the provider already has goes on."""

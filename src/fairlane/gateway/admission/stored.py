@@ -1,13 +1,14 @@
 """Gets, cancels and deletes a tenant's stored responses. These generate nothing, so they take no turn."""
 
 import asyncio
+import time
 from collections import Counter
 from urllib.parse import quote
 
-from fairlane.gateway.admission.answers import auth_failed
 from fairlane.gateway.admission.call import Caller
 from fairlane.gateway.admission.headers import UNBUFFERED
 from fairlane.gateway.admission.keep_alive import KeptAlive
+from fairlane.gateway.admission.misses import auth_failed
 from fairlane.gateway.admission.parts import Parts
 from fairlane.gateway.admission.references import not_yours, remember
 from fairlane.gateway.control.identity import Identity
@@ -59,9 +60,17 @@ class StoredResponses:
         return place
 
     async def _ask(self, pool_name: str, method: str, path: str, query: str) -> tuple[Reply, bytes | None]:
+        provider = self._parts.providers[pool_name]
         try:
             async with asyncio.timeout(_PATIENCE_S):
-                reply = await self._parts.providers[pool_name].request(method, path, query)
+                await provider.prepare()
+                sent_at = time.monotonic()
+                reply = await provider.request(method, path, query)
+                if reply.status == 401:
+                    reply.close()
+                    if not await provider.has_key_newer_than(sent_at):
+                        raise auth_failed(pool_name)
+                    reply = await provider.request(method, path, query)
                 body = None if reply.is_stream else await reply.read()
         except (NotSent, ConnectionLost, TimeoutError):
             message = f"The provider of pool {pool_name!r} did not answer. Try again shortly."
@@ -82,12 +91,13 @@ async def _relay_stream(reply: Reply, caller: Caller) -> Summary:
                 while data := await reply.next_bytes():
                     line.is_quiet = False
                     await caller.write(reader.feed(data))
-        await caller.write(reader.finish())
+            await caller.write(reader.finish())
     except (ConnectionLost, TimeoutError):
-        if not reader.ended:
-            refusal = Refusal(Code.PROVIDER_CONNECTION_LOST, "The stream broke. Resume it with `starting_after`.")
-            await caller.write(error_event(Endpoint.RESPONSES, refusal))
+        pass
     finally:
         caller.on_leave(None)
         reply.close()
+    if not reader.ended:
+        refusal = Refusal(Code.PROVIDER_CONNECTION_LOST, "The stream broke. Resume it with `starting_after`.")
+        await caller.write(error_event(Endpoint.RESPONSES, refusal))
     return reader.summary

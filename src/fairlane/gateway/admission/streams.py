@@ -53,6 +53,8 @@ class StreamRelay:
         self._reader = reader = StreamReader(call.endpoint, passage.request.wants_usage, reply.redact)
         self._reply, self._kept = reply, bytearray() if passage.claim else None
         self.has_begun, call.status = True, reply.status
+        if call.stream:
+            passage.drop_body()
         headers = answer_headers(call, [*reply.headers, *UNBUFFERED], ticket.headroom)
         try:
             await passage.caller.begin_stream(reply.status, headers)

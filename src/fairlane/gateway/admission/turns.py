@@ -88,6 +88,8 @@ class Turns:
             is_covered = envelope.tokens <= call.envelope.tokens or envelope.output_is_assumed
             if route.pool.name == call.pool and is_covered:
                 passage.route = route
+                if tenant.budgets and not passage.budgeted:
+                    await reserve_budget(self._parts, passage, [(route, envelope)])
                 return
         passage.ticket.abandon(Refusal(Code.NOT_PERMITTED, "The policy changed while the call waited."))
         await self.take(passage, options)

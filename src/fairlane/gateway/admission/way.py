@@ -47,8 +47,9 @@ class Admission:
             passage = Passage(call, caller, request, terms)
             self.underway.add(passage)
             await self._pass(passage)
-        except CallerLeft:
-            pass
+        except CallerLeft as left:
+            # The passage keeps it, and its frames keep the passage: the body would stay until the next collection.
+            left.__traceback__ = left.__context__ = None
         except Refusal as refusal:
             call.refusal, call.status, call.bound_by = refusal, refusal.status, refusal.limit or call.bound_by
             raise

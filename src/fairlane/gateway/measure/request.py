@@ -46,6 +46,7 @@ class Request:
     referred_ids: tuple[str, ...] = ()  # a previous response, and items given by reference
     encrypted_digests: tuple[str, ...] = ()
     would_be_refused: bool = False  # once measured: only `mode: observe` got it past its tenant's maximum sizes
+    _fingerprint: str = ""
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -61,14 +62,26 @@ class Request:
         """The largest cap that the caller set."""
         return self.caps.largest
 
+    @property
+    def is_large(self) -> bool:
+        """Too large to hash on the event loop."""
+        return len(self.document.raw) > _HASHED_ON_THE_LOOP_BYTES
+
     async def fingerprint(self) -> str:
         """Equal for the same bytes sent to the same endpoint."""
-        digest = hashlib.sha256(f"{self.endpoint}\n".encode())
-        if self.size_bytes <= _HASHED_ON_THE_LOOP_BYTES:
+        return await asyncio.to_thread(self.fingerprint_now) if self.is_large else self.fingerprint_now()
+
+    def fingerprint_now(self) -> str:
+        """For a body that is small, or whose `fingerprint` has been awaited."""
+        if not self._fingerprint:
+            digest = hashlib.sha256(f"{self.endpoint}\n".encode())
             digest.update(self.document.raw)
-        else:
-            await asyncio.to_thread(digest.update, self.document.raw)
-        return digest.hexdigest()
+            self._fingerprint = digest.hexdigest()
+        return self._fingerprint
+
+    def drop_body(self) -> None:
+        """Free its bytes and fields. It can no longer be measured or sent."""
+        self.document = Document(b"", {})
 
 
 async def read_request(endpoint: Endpoint, raw: Bytes) -> Request:

@@ -1,6 +1,7 @@
 """Speaks to one pool's provider."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping
 
 from fairlane.gateway.control.secrets import read_secret
@@ -27,6 +28,7 @@ class ProviderClient:
         self._transport = make_transport(self._network)
         self._token: CommandToken | None = None
         self._key: str | None = None
+        self._key_changed_at = 0.0
         self.apply(pool)
 
     def apply(self, pool: Pool) -> None:
@@ -53,6 +55,11 @@ class ProviderClient:
                 return
         if self._key is None and (self.pool.api_key_env or self.pool.api_key_file):
             raise self._no_key("its key is missing or unreadable on this replica")
+
+    async def has_key_newer_than(self, sent_at: float) -> bool:
+        """After a 401: whether another key is ready than the one that was sent then, on the monotonic clock."""
+        await self.prepare()
+        return self._key_changed_at > sent_at
 
     async def send(
         self,
@@ -103,7 +110,8 @@ class ProviderClient:
         return key
 
     def _use_key(self, key: str | None) -> None:
-        self._key = key
+        if key != self._key:
+            self._key, self._key_changed_at = key, time.monotonic()
         self._headers = standing_headers(self.pool, self._network.origin.authority, key)
         proxy = self._network.proxy
         self.redact.add((*secret_headers(self.pool), proxy.login if proxy else "", key or ""))
