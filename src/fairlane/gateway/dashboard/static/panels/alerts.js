@@ -15,16 +15,18 @@ function starvation(status) {
     .flatMap(([pool, { starved: names, tenants }]) => names.map((name) => ({ pool, name, ...worst(tenants[name]) })))
     .sort((a, b) => b.oldest_wait_s - a.oldest_wait_s);
   if (!starved.length) return null;
-  const lines = starved.slice(0, STARVED_SHOWN).map((it) =>
-    el(
-      "span",
-      {},
-      named(it.name),
-      ` has waited ${duration(it.oldest_wait_s)} in `,
-      named(it.pool),
-      `, and gets ${percent(it.share)} where it is entitled to ${percent(it.entitlement)}.`,
-    ),
-  );
+  const lines = starved
+    .slice(0, STARVED_SHOWN)
+    .map((it) =>
+      el(
+        "span",
+        {},
+        named(it.name),
+        ` has waited ${duration(it.oldest_wait_s)} in `,
+        named(it.pool),
+        `, and gets ${percent(it.share)} where it is entitled to ${percent(it.entitlement)}.`,
+      ),
+    );
   const rest = starved.slice(STARVED_SHOWN).map(({ name }) => name);
   const more = rest.length > 0 && el("span", {}, "Also ", list(rest), ".");
   return el("p", { class: "alert starved" }, el("strong", {}, "Starved"), el("span", { class: "lines" }, lines, more));
@@ -47,7 +49,13 @@ function fleet({ policy, replicas }) {
   return [
     ...policy.problems.map((problem) => alert("warn", "Policy not loaded", el("code", {}, problem))),
     differing.length > 0 &&
-      alert("warn", "Policies differ", `The fleet's policy is not that of ${plural(differing.length, "replica")}, on `, hosts, "."),
+      alert(
+        "warn",
+        "Policies differ",
+        `The fleet's policy is not that of ${plural(differing.length, "replica")}, on `,
+        hosts,
+        ".",
+      ),
   ];
 }
 
@@ -56,7 +64,10 @@ function jobs(status) {
   if (!status.jobs.available) return alert("bad", "Jobs away", "The Redis that holds jobs does not answer.");
   const { tenants } = status.jobs;
   const held = Object.keys(tenants).filter((name) => tenants[name].storage.holding_jobs);
-  return held.length > 0 && alert("warn", "Job storage full", "No job starts for ", list(held), " until results are deleted.");
+  return (
+    held.length > 0 &&
+    alert("warn", "Job storage full", "No job starts for ", list(held), " until results are deleted.")
+  );
 }
 
 function alert(tone, title, ...content) {

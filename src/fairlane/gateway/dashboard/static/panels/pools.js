@@ -21,13 +21,19 @@ const pinned = () => new URLSearchParams(location.hash.slice(1)).get("pool");
 export function choosePool({ pools }, shown) {
   if (pinned() !== null && Object.hasOwn(pools, pinned())) return pinned();
   const merits = (name) => [stateOf(pools[name]).urgency, Number(name === shown), pools[name].totals.offered];
-  const compare = (a, b) => merits(b).map((merit, index) => merit - merits(a)[index]).find(Boolean) ?? 0;
+  const compare = (a, b) =>
+    merits(b)
+      .map((merit, index) => merit - merits(a)[index])
+      .find(Boolean) ?? 0;
   return Object.keys(pools).sort(compare)[0];
 }
 
 export function drawPools({ status, name: shown }) {
   const pools = Object.entries(status.pools);
-  show(document.querySelector("#pools"), pools.length > 1 && pools.map(([name, pool]) => tile(name, pool, name === shown)));
+  show(
+    document.querySelector("#pools"),
+    pools.length > 1 && pools.map(([name, pool]) => tile(name, pool, name === shown)),
+  );
 }
 
 export function drawHeadline({ name, pool }) {

@@ -11,7 +11,10 @@ export function keptToken() {
   const fragment = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
   const given = fragment.get("token");
   if (given === null) return storage()?.getItem(KEY) ?? null;
-  const rest = location.hash.slice(1).split("&").filter((part) => !part.startsWith("token="));
+  const rest = location.hash
+    .slice(1)
+    .split("&")
+    .filter((part) => !part.startsWith("token="));
   history.replaceState(null, "", location.pathname + (rest.length ? `#${rest.join("&")}` : ""));
   return SENDABLE.test(given) ? keep(given) : null;
 }

@@ -6,7 +6,7 @@ import { count, duration, percent, plural, rate } from "../ui/format.js";
 
 const ROOMY_LANES = 8; // more are set densely, in columns
 const MOST_LANES = 120;
-const COLUMN_EMS = 34;
+const COLUMN_EMS = 36;
 const NAMES_SHOWN = 12;
 const FELT_WAIT_S = 1;
 
@@ -15,14 +15,19 @@ const section = document.querySelector("#tenants");
 export function drawTenants(view) {
   const { lanes, idle } = arrange(view);
   const shown = lanes.slice(0, MOST_LANES);
-  const dense = shown.length > ROOMY_LANES;
+  // By all who have ever called, so that the layout does not flip as tenants come and go.
+  const dense = Object.values(view.pool.tenants).filter(({ offered }) => offered).length > ROOMY_LANES;
   const top = Math.max(0.01, ...shown.flatMap(([, tenant]) => [tenant.share, tenant.entitlement]));
   const rows = shown.map(([name, tenant]) => lane(name, tenant, dense ? top : 1, view));
   section.classList.toggle("dense", dense);
   show(
     section,
     el("div", { class: "title" }, el("h2", {}, "Share beside entitlement"), key(view.pool)),
-    el("div", { class: "lanes" }, split(rows, dense ? columnsThatFit() : 1).map(table)),
+    el(
+      "div",
+      { class: "lanes" },
+      split(rows, Math.min(columnsThatFit(), Math.ceil(rows.length / ROOMY_LANES))).map(table),
+    ),
     footnote(idle, lanes.length - shown.length),
   );
 }
@@ -30,9 +35,17 @@ export function drawTenants(view) {
 // The starved come first. The rest go by what they were served over the whole history, so rows seldom move.
 function arrange({ pool, points, now }) {
   const order = new Set([...pool.starved, ...ranked(points, "served"), ...Object.keys(pool.tenants)]);
-  const tenants = [...order].filter((name) => Object.hasOwn(pool.tenants, name)).map((name) => [name, pool.tenants[name]]);
+  const tenants = [...order]
+    .filter((name) => Object.hasOwn(pool.tenants, name))
+    .map((name) => [name, pool.tenants[name]]);
   const atWork = ([name, it]) =>
-    it.entitlement || it.queued || it.running || it.unknown || it.paused || now.served.has(name) || now.refused.has(name);
+    it.entitlement ||
+    it.queued ||
+    it.running ||
+    it.unknown ||
+    it.paused ||
+    now.served.has(name) ||
+    now.refused.has(name);
   return { lanes: tenants.filter(atWork), idle: tenants.filter((entry) => !atWork(entry)).map(([name]) => name) };
 }
 
@@ -46,7 +59,12 @@ function lane(name, tenant, top, { now, palette }) {
     { class: tenant.starved ? "starved" : null, vars: { colour } },
     el("th", { scope: "row" }, el("span", { class: "keyed" }, named(name))),
     el("td", { class: "track" }, el("div", { class: "bar", vars: { fill: tenant.share / top } }, mark)),
-    el("td", { class: "share" }, el("b", {}, percent(tenant.share)), el("small", {}, ` / ${percent(tenant.entitlement)}`)),
+    el(
+      "td",
+      { class: "share" },
+      el("b", {}, percent(tenant.share)),
+      el("small", {}, ` / ${percent(tenant.entitlement)}`),
+    ),
     el("td", { class: "roomy" }, perS(now.served)),
     el("td", { "data-tone": now.refused.has(name) ? "warn" : null, title: refusalsSoFar(tenant) }, perS(now.refused)),
     el("td", { class: "roomy" }, count(tenant.queued)),
@@ -87,7 +105,9 @@ function table(rows) {
 
 function key({ classes }) {
   const inUse = Object.entries(classes).filter(([, figures]) => figures.entitlement);
-  const byClass = inUse.map(([name, it]) => el("span", {}, named(name), ` ${percent(it.share)} / ${percent(it.entitlement)}`));
+  const byClass = inUse.map(([name, it]) =>
+    el("span", {}, named(name), ` ${percent(it.share)} / ${percent(it.entitlement)}`),
+  );
   return el(
     "p",
     { class: "key" },

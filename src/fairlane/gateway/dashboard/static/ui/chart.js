@@ -26,7 +26,10 @@ export function chartCard(id) {
       svg("svg", { role: "img", "aria-label": plot.parentNode.querySelector("h2").textContent }, picture),
       !chart.series.length && el("p", { class: "empty" }, chart.empty),
     );
-    show(legend, chart.series.map((series) => legendEntry(series, pointed ?? chart.points.at(-1), chart.format)));
+    show(
+      legend,
+      chart.series.map((series) => legendEntry(series, pointed ?? chart.points.at(-1), chart.format)),
+    );
   }
 
   function pointAt(x) {

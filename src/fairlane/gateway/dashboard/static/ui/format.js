@@ -2,7 +2,11 @@
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-const UNITS = [["d", 86400], ["h", 3600], ["min", 60]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+];
 
 export const count = (value) => (value < 10000 ? WHOLE : COMPACT).format(value).replace("K", "k");
 export const rate = (value) => (value > 0 && value < 10 ? value.toFixed(1) : count(value));
