@@ -8,7 +8,7 @@ import socket
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
@@ -65,7 +65,8 @@ class SimulatedProvider:
         if not self._meter.admit(chat.input_tokens + chat.output_cap):
             return await _error(429, "rate_limit_exceeded", "The simulated quota is used up.")(scope, receive, send)
         try:
-            await (await chat.answer())(scope, receive, send)
+            with suppress(asyncio.CancelledError):  # the demo has stopped, which uvicorn would log as a fault
+                await (await chat.answer())(scope, receive, send)
         finally:
             self._meter.release()
 

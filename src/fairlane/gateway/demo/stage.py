@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from fairlane.gateway.demo.cast import Cast, Quota, policy_text
 from fairlane.gateway.demo.provider import Meter, open_provider
+from fairlane.gateway.ledger.private_redis import RedisMissing, install_command
 from fairlane.gateway.server.replica import Replica, open_gateway
 from fairlane.gateway.server.settings import Address, Settings, StartError
 
@@ -32,7 +33,10 @@ async def open_stage(settings: Settings) -> AsyncIterator[Stage]:
         policy_file.write_text(policy_text(cast, quota, await stack.enter_async_context(open_provider(meter))))
         # The environment may name a real fleet's Redis, whose policy the demo's would replace.
         own = {"config": policy_file, "data_dir": folder, "redis_url": None, "jobs_redis_url": None, "call_log": False}
-        replica = await _start_gateway(stack, settings.model_copy(update=own))
+        try:
+            replica = await _start_gateway(stack, settings.model_copy(update=own))
+        except RedisMissing:  # whose advice includes an option that the demo does not have
+            raise StartError(f"The demo needs Redis or Valkey. Install one with `{install_command()}`.") from None
         yield Stage(cast, quota, meter, replica, policy_file)
 
 
