@@ -1,11 +1,9 @@
 import os
-from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-_PLUGINS = ("shared", "redis", "provider", "fleet")
-pytest_plugins = [f"tests.support.{name}" for name in _PLUGINS if find_spec(f"tests.support.{name}")]
+pytest_plugins = [f"tests.support.{name}" for name in ("shared", "redis", "provider", "fleet")]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -19,3 +17,10 @@ def plain_environment(monkeypatch):
     for name in list(os.environ):
         if name.upper().startswith(("FAIRLANE_", "OTEL_", "OPENAI_", "TIKTOKEN_")) or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Workers must agree on every test's name, and bytes may hold a time, as gzip's do. Long values make no name."""
+    if isinstance(val, bytes) or (isinstance(val, str) and len(val) > 80):
+        return argname
+    return None
