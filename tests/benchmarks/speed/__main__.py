@@ -3,7 +3,7 @@ import signal
 import sys
 
 from tests.benchmarks.figures import report
-from tests.benchmarks.speed import calls, flood, streams
+from tests.benchmarks.speed import calls, flood, ledger, streams
 from tests.benchmarks.speed.stage import Stage, check_machine
 
 PARTS = {
@@ -14,6 +14,8 @@ PARTS = {
     "streams": streams.open_streams,
     "bodies": streams.large_bodies,
     "flood": flood.refusals,
+    "redis": ledger.per_call,
+    "crowd": ledger.in_a_crowd,
 }
 
 

@@ -1,12 +1,9 @@
-"""Redis's own time for the ledger's script: `python -m tests.benchmarks.ledger`. Run it on an idle machine.
-
-Times are the server's CPU, so they include reading the request, writing the reply and one INFO command.
-"""
+"""Redis's CPU for the ledger's script. It includes reading the request, writing the reply and one INFO command."""
 
 import statistics
-import sys
 
 from fairlane.gateway.ledger.pool.tickets import Stage
+from tests.benchmarks.figures import Figure
 from tests.support.ledger import Rig, complete, make_ask, make_policy
 from tests.support.redis import RedisServer
 
@@ -74,39 +71,42 @@ def call_us(client, at_once, slots=100_000, **terms):
     return statistics.median(rig.timed()) / at_once
 
 
-def report(label, script_us):
-    ordered = sorted(script_us)
-    median, p99, longest = (ordered[round(part * (len(ordered) - 1))] / 1000 for part in (0.5, 0.99, 1))
-    print(f"{label:<44} {len(ordered):>5} scripts: median {median:.2f}, p99 {p99:.2f}, longest {longest:.2f} ms")
-    return longest
+def _client(stage):
+    server = RedisServer()
+    stage.callback(server.close)
+    return server.start().client
 
 
-def main(client):
-    print(f"a call, admitted and settled, one at a time  {call_us(client, 1):6.1f} us")
-    print(f"a call, admitted and settled, 32 at a time   {call_us(client, 32):6.1f} us")
-    print(f"a refusal under a flood, 32 at a time        {call_us(client, 32, slots=1):6.1f} us")
+def per_call(stage):
+    """Redis's CPU per call, with three budgets for the pool and two for the tenant."""
+    client = _client(stage)
+    yield Figure("admitted and settled, one to a script, us", round(call_us(client, 1)))
+    yield Figure("admitted and settled, 32 to a script, us", round(call_us(client, 32)))
+    yield Figure("refused, 32 to a script, us", round(call_us(client, 32, slots=1)))
+
+
+def in_a_crowd(stage):
+    """Redis's CPU per grant with 10,000 tenants and 50,000 waiters, and its longest script as they come and go."""
+    client = _client(stage)
     few_us = grant_us(crowd(client, 10, 50))
     rig = crowd(client, 10_000, 50_000)
-    longest_ms = [report("50,000 calls arrive", rig.timed())]
+    yield _longest("as they arrive", rig)
     many_us = grant_us(rig)
-    print(f"a grant, 10 tenants and 50 waiters           {few_us:6.1f} us")
-    print(f"a grant, 10,000 tenants and 50,000 waiters   {many_us:6.1f} us ({many_us / few_us:.2f} times)")
+    yield Figure("a grant among 10 tenants and 50 waiters, us", round(few_us))
+    yield Figure("a grant among 10,000 tenants and 50,000 waiters, us", round(many_us))
+    yield Figure("times as much", many_us / few_us, at_most=2)
     for ticket in list(rig.owners[0].held.values()):
         ticket.expire()
     rig.sync()
-    longest_ms.append(report("50,000 waiters expire", rig.timed()))
+    yield _longest("as they all expire at once", rig)
     rig = crowd(client, 10_000, 50_000, owners=2)
     rig.owners.pop(0)
     rig.timed()
     rig.advance(11)
-    longest_ms.append(report("the replica of 50,000 waiters dies", rig.timed()))
     assert rig.status().queued == 0
-    return many_us <= 2 * few_us and max(longest_ms) <= 10
+    yield _longest("after their replica dies", rig)
 
 
-if __name__ == "__main__":
-    server = RedisServer()
-    try:
-        sys.exit(0 if main(server.start().client) else "A bound was missed.")
-    finally:
-        server.close()
+def _longest(when, rig):
+    script_us = rig.timed()
+    return Figure(f"longest of {len(script_us):,} scripts {when}, ms", max(script_us) / 1000, at_most=10)
