@@ -1,6 +1,6 @@
 import asyncio
 
-from fairlane.gateway.jobs.runner import MAX_WAITING
+from fairlane.gateway.jobs.runner import FEW_WAITING
 from tests.support import provider_faults as faults
 from tests.support.fleet import chat_body, code_of, policy_for, pool_for
 from tests.support.jobs import JOBS, LEASE_S, expect_job, pass_time, prompts_of, submit
@@ -9,12 +9,12 @@ from tests.support.waiting import eventually
 
 
 async def test_jobs_fill_the_pool_and_only_a_few_wait_in_it(start_fleet, provider):
-    fleet = await start_fleet(policy_for(provider, limits={"slots": 20}))
+    fleet = await start_fleet(policy_for(provider, limits={"slots": 20}, tenants={"a": {"queue": {"calls": 40}}}))
     provider.hold()
     job_ids = [await submit(fleet, str(number)) for number in range(50)]
     await provider.arrived(20)
     claimed = [job for job in (await fleet.get(f"{JOBS}?status=queued&limit=100")).json()["data"] if job["claim"]]
-    assert len(claimed) <= MAX_WAITING
+    assert len(claimed) <= 40 // 4
 
     provider.release()
     for job_id in job_ids:
@@ -27,7 +27,7 @@ async def test_jobs_for_a_blocked_pool_do_not_hold_up_jobs_for_another(start_fle
     policy["pools"]["other"] = pool_for(await start_provider(), models=["other"])
     fleet = await start_fleet(policy)
     provider.hold()
-    for _ in range(2 * MAX_WAITING):
+    for _ in range(2 * FEW_WAITING):
         await submit(fleet, start_within="1h")
     await expect_job(fleet, await submit(fleet, body=chat_body(model="other")), status="completed", pool="other")
     provider.release()

@@ -62,17 +62,14 @@ class JobAttempt:
         claimed: jobs.Claimed,
         on_change: Callable[["JobAttempt"], None],
     ) -> None:
-        job = claimed.job
-        self.tenant, self.job_id, self.operation = tenant, job.id, job.operation
+        self.tenant, self.job_id, self.operation = tenant, claimed.job.id, claimed.job.operation
         self.size_bytes = len(claimed.body)
         self.is_waiting = True  # for its turn in the pool
         self._core, self._shelves, self._on_change = core, shelves, on_change
+        self._claimed = claimed
         self._caller = JobCaller()
         self._sendings = 0
         self._may_have_run = self._is_kept = False
-        terms = JobTerms(job.id, claimed.time_left_s, self._before_send, self._surely_not_run, self._keep_answer)
-        identity = Identity(tenant, job.spec.key_id)
-        self._call = Call(job.operation, identity, job.spec.endpoint, job.spec.headers, claimed.body, job=terms)
 
     def withdraw(self) -> None:
         """Give up its place if it has not been sent. One that has been is left to finish."""
@@ -81,16 +78,17 @@ class JobAttempt:
 
     async def run(self) -> float:
         """Returns how long its lane should rest, since the next job would meet the same refusal."""
-        refusal = await self._serve()
+        call = self._make_call()
+        refusal = await self._serve(call)
         if self._is_kept:
             return 0.0
-        if self._call.outcome == "unknown":
-            doubt = refusal.message if refusal else f"The provider, or a proxy, answered {self._call.status}."
+        if call.outcome == "unknown":
+            doubt = refusal.message if refusal else f"The provider, or a proxy, answered {call.status}."
             await self._report(partial(jobs.lose, doubt=doubt))
         elif self._caller.status:
-            await self._finish(answered(self._caller.status, self._caller.body, self._call.usage, self._may_have_run))
-        elif self._may_have_run and self._call.outcome not in ("cancelled", "expired"):  # those were never sent
-            await self._finish(lost(refusal.message if refusal else "It came as a stream.", self._call.usage))
+            await self._finish(answered(self._caller.status, self._caller.body, call.usage, self._may_have_run))
+        elif self._may_have_run and call.outcome not in ("cancelled", "expired"):  # those were never sent
+            await self._finish(lost(refusal.message if refusal else "It came as a stream.", call.usage))
         elif refusal is None or refusal.code in BUSY:
             # A job that is too large to start in time steps aside, so that smaller ones behind it can.
             delay_s = refusal.retry_after_s if refusal and refusal.code is Code.WAIT_TOO_LONG else 0.0
@@ -102,9 +100,16 @@ class JobAttempt:
             return min(ending.retry_after_s, _MAX_LANE_REST_S)
         return 0.0
 
-    async def _serve(self) -> Refusal | None:
+    def _make_call(self) -> Call:
+        """It refers to this attempt. Keeping it here would make a cycle, and bodies would wait for the collector."""
+        claimed, spec = self._claimed, self._claimed.job.spec
+        terms = JobTerms(self.job_id, claimed.time_left_s, self._before_send, self._surely_not_run, self._keep_answer)
+        identity = Identity(self.tenant, spec.key_id)
+        return Call(self.operation, identity, spec.endpoint, spec.headers, claimed.body, job=terms)
+
+    async def _serve(self, call: Call) -> Refusal | None:
         try:
-            await self._core.admission.serve(self._call, self._caller)
+            await self._core.admission.serve(call, self._caller)
         except Refusal as refusal:
             return refusal
         except Exception as fault:
@@ -114,13 +119,15 @@ class JobAttempt:
 
     async def _before_send(self, pool: str) -> None:
         self._sendings += 1
+        self._set_waiting(False)
         is_ours = await jobs.mark_sent(self._shelves[self.tenant], self.job_id, self.operation, pool, self._sendings)
-        if not is_ours or self._caller.has_left:
+        if not is_ours:
             raise Refusal(Code.QUEUE_TIMEOUT, "The job was withdrawn before it was sent.", retry_after_s=0)
-        self._set_sent(True)
+        self._may_have_run = True
 
     async def _surely_not_run(self) -> None:
-        self._set_sent(False)
+        self._may_have_run = False
+        self._set_waiting(True)
         with suppress(StoreUnavailable):  # it then stays marked as sent, which errs on the safe side
             await jobs.mark_unsent(self._shelves[self.tenant], self.job_id, self.operation, self._sendings)
 
@@ -130,8 +137,8 @@ class JobAttempt:
             await jobs.finish(self._shelves[self.tenant], self.job_id, self.operation, answered(status, body, usage))
             self._is_kept = True
 
-    def _set_sent(self, sent: bool) -> None:
-        self._may_have_run, self.is_waiting = sent, not sent
+    def _set_waiting(self, is_waiting: bool) -> None:
+        self.is_waiting = is_waiting
         self._on_change(self)
 
     async def _finish(self, ending: Ending) -> None:

@@ -8,6 +8,7 @@ import asyncio
 import os
 import socket
 import time
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -19,10 +20,12 @@ from fairlane.gateway.jobs.tasks import Tasks, surviving, wait_for
 from fairlane.gateway.ledger.jobs import jobs
 
 # These bound each lane in each process.
-MAX_WAITING = 8
+FEW_WAITING = 8
+MAX_WAITING = 64
 MAX_IN_FLIGHT = 1000
 MAX_HELD_BYTES = 64_000_000
 
+_BUFFER_S = 0.25  # a lane that moves fast keeps this much work waiting, to cover a slow disk or a distant Redis
 _CLAIM_BYTES = 1_000_000
 _REST_S = 0.25  # while Redis is away or the gateway is not ready
 
@@ -34,8 +37,9 @@ class _Lane:
     has_jobs: bool = True
     rests_until: float = 0.0
     attempts: set[JobAttempt] = field(default_factory=set)
-    waiting: set[JobAttempt] = field(default_factory=set)  # those of them that have not been sent
+    waiting: set[JobAttempt] = field(default_factory=set)  # those of them that wait for their turn
     held_bytes: int = 0
+    recent_turns: deque[float] = field(default_factory=lambda: deque(maxlen=MAX_WAITING))
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     def add(self, attempt: JobAttempt) -> None:
@@ -48,6 +52,7 @@ class _Lane:
             self.waiting.add(attempt)
         else:
             self.waiting.discard(attempt)
+            self.recent_turns.append(time.monotonic())
         self.changed.set()
 
     def remove(self, attempt: JobAttempt) -> None:
@@ -55,6 +60,11 @@ class _Lane:
         self.waiting.discard(attempt)
         self.held_bytes -= attempt.size_bytes
         self.changed.set()
+
+    def buffer(self) -> int:
+        while self.recent_turns and self.recent_turns[0] < time.monotonic() - _BUFFER_S:
+            self.recent_turns.popleft()
+        return max(FEW_WAITING, len(self.recent_turns))
 
     def rest(self, for_s: float) -> None:
         self.rests_until = max(self.rests_until, time.monotonic() + for_s)
@@ -116,7 +126,7 @@ class Runner:
     def _wanted(self, lane: _Lane) -> int:
         """Most of the tenant's queue is left to callers who hold a connection open."""
         tenant = self._core.control.policy.tenants.get(lane.tenant)
-        buffer = min(MAX_WAITING, max(1, tenant.queue.calls // 4)) if tenant else MAX_WAITING
+        buffer = min(lane.buffer(), max(1, tenant.queue.calls // 4)) if tenant else FEW_WAITING
         if len(lane.waiting) > buffer // 2 or lane.held_bytes >= MAX_HELD_BYTES:
             return 0
         return min(buffer - len(lane.waiting), MAX_IN_FLIGHT - len(lane.attempts))
