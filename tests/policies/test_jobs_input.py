@@ -31,8 +31,10 @@ def test_a_body_keeps_its_bytes(body):
         (b'{"custom_id": "caf\xe9", "body": {}}', "not UTF-8"),
         (b'{"custom_id": "a", "body": {}},', "not one whole JSON object"),
         (b'{"body": ' + b"[" * 100_000, "nested too deeply"),
+        (b"// the first ten", "does not begin with"),
+        (b'{"custom_id": "a", "body": {}}\r{"custom_id": "b", "body": {}}', "LF or CRLF"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_bad_line_says_what_is_wrong(line, words):
     with pytest.raises(Refusal, match=words):

@@ -64,8 +64,10 @@ def read_line(raw: bytes, endpoint: Endpoint | None = None) -> tuple[str, Endpoi
     """The custom_id, endpoint and body of a batch's line. `endpoint` is the batch's, if it has one yet."""
     if b"\0" in raw[:4]:
         raise invalid("It is not UTF-8 text. Save the file as UTF-8, not as UTF-16 or compressed.")
-    if raw.lstrip().startswith(b"["):
-        raise invalid("It begins a JSON array. Write one JSON object on each line, with no commas between them.")
+    if not raw.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
+        raise invalid("It does not begin with {. Write one JSON object a line, with no JSON array, heading or comment.")
+    if b"}\r{" in raw:
+        raise invalid("It holds lines that end in a bare carriage return. Save the file with LF or CRLF line ends.")
     line, body = unwrap(raw, _Line)
     if line.method.upper() != "POST":
         raise invalid("`method` must be POST.", "method")
