@@ -60,7 +60,8 @@ class Shelf:
     async def run(self, script: str, given: object = None, *bodies: bytes) -> tuple[str, list[Any]]:
         """A script's outcome and values. Outcomes that mean the same in every script are raised as refusals."""
         arguments = [self._terms, msgspec.json.encode(_without_nulls(given or {})), *bodies]
-        name, *values = await self._store.run(_script(script), [tenant_key(self.tenant, "jobs")], arguments)
+        keys = [tenant_key(self.tenant, "jobs"), tenant_key(self.tenant, "jobs", "absent")]
+        name, *values = await self._store.run(_script(script), keys, arguments)
         outcome = name.decode()
         if outcome in ("too_many", "too_large"):
             raise storage_full(self.tenant, self.bounds, in_bytes=outcome == "too_large")

@@ -1,6 +1,8 @@
 -- What every script of this family starts from.
 --
 -- KEYS[1]  the tenant's prefix. Every key is made from it, so all share its hash tag
+-- KEYS[2]  like the prefix, a key that never exists. While a slot moves, Cluster runs no script that names two
+--          missing keys, so none sees half of a tenant's data
 -- ARGV[1]  terms, as JSON: tenant, channel, skew_ms, lease_ms, keep_ms, max_records, max_bytes, webhook
 -- ARGV[2]  the script's own input, as JSON
 -- ARGV[3+] bodies, which are never decoded here
