@@ -5,9 +5,9 @@
 
 local MAX_CHUNKS = 500
 
-local list, chunks, bytes = key('chunks', input.id), {}, 0
+local content, chunks, bytes = key('chunks', input.id), {}, 0
 while bytes < input.bytes and #chunks < MAX_CHUNKS do
-  local chunk = redis.call('LINDEX', list, input.position + #chunks)
+  local chunk = redis.call('HGET', content, input.position + #chunks)
   if not chunk then break end
   table.insert(chunks, chunk)
   bytes = bytes + #chunk

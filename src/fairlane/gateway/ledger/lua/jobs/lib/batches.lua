@@ -14,7 +14,8 @@ local function write_line(batch, file_id, line)
   local file = load(file_id)
   if not file then
     local suffix = file_id == batch.output_file and '_output.jsonl' or '_error.jsonl'
-    file = { id = file_id, kind = 'file', status = 'writing', purpose = 'batch_output', filename = batch.id .. suffix }
+    file = { id = file_id, kind = 'file', status = 'writing', purpose = 'batch_output', chunks = 0 }
+    file.filename = batch.id .. suffix
     create(file, 0)
   end
   append(file, line)

@@ -1,8 +1,10 @@
--- A file is a list of chunks. Callers see it only while its status is `ready`.
+-- A file is a hash of chunks by position: a list would be walked to reach the middle of a long one.
+-- Callers see a file only while its status is `ready`.
 --#include jobs/lib/storage
 
 local function append(file, chunk)
-  file.chunks = redis.call('RPUSH', key('chunks', file.id), chunk)
+  redis.call('HSET', key('chunks', file.id), file.chunks, chunk)
+  file.chunks = file.chunks + 1
   charge(file, #chunk)
 end
 
