@@ -1,6 +1,6 @@
 import asyncio
 
-from fairlane.gateway.jobs.runner import FEW_WAITING
+from fairlane.gateway.jobs.lane import FEW_WAITING
 from tests.support import provider_faults as faults
 from tests.support.fleet import chat_body, code_of, policy_for, pool_for
 from tests.support.jobs import JOBS, LEASE_S, expect_job, pass_time, prompts_of, submit
@@ -20,6 +20,24 @@ async def test_jobs_fill_the_pool_and_only_a_few_wait_in_it(start_fleet, provide
     for job_id in job_ids:
         await expect_job(fleet, job_id, status="completed", attempts=1)
     assert (sorted(map(int, prompts_of(provider))), provider.peak) == (list(range(50)), 20)
+
+
+async def test_urgent_jobs_overtake_those_that_already_fill_the_buffer(start_fleet, provider):
+    fleet = await start_fleet(policy_for(provider, limits={"slots": 1}, tenants={"a": {"queue": {"calls": 8}}}))
+    provider.hold()
+    fleet.start_chat(content="first")
+    await provider.arrived()
+    job_ids = [await submit(fleet, f"patient {number}", start_within=f"{20 + number}h") for number in range(3)]
+    await fleet.expect_books("a", running=1, queued=2)
+    job_ids += [await submit(fleet, f"urgent {hours}", start_within=f"{hours}h") for hours in (2, 1)]
+    await fleet.expect_books("a", cancelled=2, queued=2)
+    for job_id in job_ids[:3]:
+        await expect_job(fleet, job_id, status="queued", claim=None)
+
+    provider.release()
+    for job_id in job_ids:
+        await expect_job(fleet, job_id, status="completed", attempts=1)
+    assert prompts_of(provider) == ["first", "urgent 1", "urgent 2", "patient 0", "patient 1", "patient 2"]
 
 
 async def test_jobs_for_a_blocked_pool_do_not_hold_up_jobs_for_another(start_fleet, provider, start_provider):
@@ -107,7 +125,9 @@ async def test_a_lost_answer_is_recovered_from_the_provider(start_fleet, provide
 async def test_with_no_evidence_a_job_is_lost_unless_it_asked_to_be_sent_again(start_fleet, provider):
     fleet = await start_fleet(policy_for(provider, pool={"unknown_release_after": "1s"}))
     provider.script(faults.drop(), faults.drop())
-    once, twice = await submit(fleet, "once"), await submit(fleet, "twice", retry_unknown=True)
+    once = await submit(fleet, "once")
+    await provider.arrived()
+    twice = await submit(fleet, "twice", retry_unknown=True)
     await expect_job(fleet, once, status="lost")
     assert code_of(await fleet.get(f"{JOBS}/{once}/result")) == "outcome_lost"
 
@@ -161,8 +181,8 @@ async def test_a_replica_that_drains_stores_its_answers_and_leaves_waiting_jobs_
     fleet = await start_fleet(policy_for(provider, limits={"slots": 1}))
     provider.hold()
     job_ids = [await submit(fleet, str(number)) for number in range(3)]
-    await fleet.expect_books("a", queued=2)
     await provider.arrived()
+    await fleet.expect_books("a", running=1, queued=2)
     await fleet.add_replicas()
     stopping = asyncio.create_task(fleet.replicas[0].stop())
 

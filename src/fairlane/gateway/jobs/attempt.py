@@ -63,7 +63,7 @@ class JobAttempt:
         on_change: Callable[["JobAttempt"], None],
     ) -> None:
         self.tenant, self.job_id, self.operation = tenant, claimed.job.id, claimed.job.operation
-        self.size_bytes = len(claimed.body)
+        self.size_bytes, self.deadline_ms = len(claimed.body), claimed.job.deadline_ms
         self.is_waiting = True  # for its turn in the pool
         self._core, self._shelves, self._on_change = core, shelves, on_change
         self._claimed = claimed

@@ -178,6 +178,16 @@ async def test_a_family_is_requeued_from_the_top(bench):
     assert await bench.run() == child
 
 
+async def test_a_child_whose_parent_was_deleted_cannot_be_requeued(bench):
+    parent = await bench.submit()
+    child = await bench.submit(after=[parent])
+    await bench.run(REJECTED)
+    await bench.pass_time()
+    await bench.shelf.delete(Job, parent)
+    with pytest.raises(Refusal, match=f"{parent}, which is no longer stored"):
+        await jobs.requeue(bench.shelf, child, "req_1")
+
+
 async def test_an_idempotency_key_names_one_job_for_as_long_as_it_is_kept(bench):
     first = await bench.submit(key="k")
     assert await bench.submit(key="k") == first

@@ -37,11 +37,16 @@ async def requeue(shelf: Shelf, job_id: str, request_id: str, key_id: str | None
     if outcome == "parent_failed":
         message = f"It runs after {value.decode()}, which has not completed. Requeue that job first."
         raise Refusal(Code.WRONG_JOB_STATUS, message)
+    if outcome == "parent_gone":
+        message = f"It runs after {value.decode()}, which is no longer stored. Submit it as a new job."
+        raise Refusal(Code.WRONG_JOB_STATUS, message)
     return decode(value, Job)
 
 
-async def claim(shelf: Shelf, lane: str, owner: str, operations: Sequence[str], room_bytes: int) -> list[Claimed]:
-    given = {"lane": lane, "owner": owner, "operations": operations, "room_bytes": room_bytes}
+async def claim(
+    shelf: Shelf, lane: str, owner: str, operations: Sequence[str], room_bytes: int, before_ms: int | None = None
+) -> list[Claimed]:
+    given = {"lane": lane, "owner": owner, "operations": operations, "room_bytes": room_bytes, "before_ms": before_ms}
     _, (now_ms, *values) = await shelf.run("claim", given)
     jobs = [decode(stored, Job) for stored in values[::2]]
     return [Claimed(job, body, (job.deadline_ms - now_ms) / 1000) for job, body in zip(jobs, values[1::2], strict=True)]

@@ -1,6 +1,6 @@
 -- Gives a job that ended without completing a new start: all its attempts, and its start_within from now.
 -- Input: id, request (an id, which makes a repeat harmless), key_id (if it is to run under another key).
--- Outcomes: requeued, wrong_status (with the job); parent_failed (with the parent's id); not_found.
+-- Outcomes: requeued, wrong_status (with the job); parent_failed, parent_gone (with the parent's id); not_found.
 --#include jobs/lib/parents
 
 local job = load(input.id, 'job')
@@ -9,7 +9,8 @@ if job.requeued_by == input.request then return { 'requeued', cjson.encode(job) 
 if not job.ended_ms or job.status == 'completed' then return { 'wrong_status', cjson.encode(job) } end
 
 local missing, failed = review_parents(job)
-if missing or failed then return { 'parent_failed', missing or failed.id } end
+if missing then return { 'parent_gone', missing } end
+if failed then return { 'parent_failed', failed.id } end
 
 drop_part(job, 'result')
 for _, field in ipairs({ 'ended_ms', 'expires_ms', 'error', 'http_status', 'usage', 'operation', 'pool', 'sent_ms' }) do
