@@ -4,67 +4,27 @@ import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Annotated, Literal
-
-from msgspec import Meta, Raw, Struct, field
 
 from fairlane.gateway.control.identity import Identity
 from fairlane.gateway.ledger.jobs.records import Batch, Job, Run, Schedule, Spec
-from fairlane.gateway.ledger.jobs.shelf import in_ms
 from fairlane.gateway.measure.request import read_request
 from fairlane.policies.endpoints import Endpoint
 from fairlane.policies.jobs import class_for, lane_for
-from fairlane.policies.jobs_cron import OnMissed, OnOverlap, first_window
+from fairlane.policies.jobs_cron import first_window
 from fairlane.policies.jobs_input import invalid, read_endpoint, read_settings, unwrap
+from fairlane.policies.jobs_orders import (
+    BatchOrder,
+    CallOrder,
+    JobOrder,
+    Order,
+    ScheduleOrder,
+    read_run_at_ms,
+    read_window_ms,
+)
 from fairlane.policies.refusals import Code, Refusal
 from fairlane.policies.schema import Policy, Tenant
-from fairlane.policies.units import read_duration_s
 
 CLASS_HEADER = "x-fairlane-class"
-MAX_KEEP_S = 30 * 86_400
-
-_MAX_AHEAD_MS = 400 * 86_400_000
-_Short = Annotated[str, Meta(max_length=128)]
-_Metadata = Annotated[
-    dict[Annotated[str, Meta(max_length=64)], Annotated[str, Meta(max_length=512)]], Meta(max_length=16)
-]
-
-
-class _Order(Struct, kw_only=True, forbid_unknown_fields=True):
-    endpoint: str
-    call_class: str | None = field(default=None, name="class")
-    max_attempts: Annotated[int, Meta(ge=1)] | None = None
-    retry_unknown: bool = False
-    metadata: _Metadata | None = None
-
-
-class _CallOrder(_Order, kw_only=True):
-    body: Raw
-    start_within: float | str = "24h"
-
-
-class _JobOrder(_CallOrder, kw_only=True):
-    run_at: float | str | None = None
-    after: Annotated[list[_Short], Meta(max_length=100)] | None = None
-
-
-class _ScheduleOrder(_CallOrder, kw_only=True):
-    cron: _Short
-    timezone: _Short = "UTC"
-    on_overlap: OnOverlap = "skip"
-    on_missed: OnMissed = "latest"
-
-
-class _Expiry(Struct):
-    anchor: Literal["created_at"]
-    seconds: Annotated[int, Meta(ge=1, le=MAX_KEEP_S)]
-
-
-class _BatchOrder(_Order, kw_only=True):
-    input_file_id: _Short
-    completion_window: _Short = "24h"
-    output_expires_after: _Expiry | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +42,7 @@ def new_id(prefix: str) -> str:
 
 
 async def read_job(arrival: Arrival, now_ms: int) -> tuple[Job, bytes]:
-    order, body = unwrap(arrival.raw, _JobOrder)
+    order, body = unwrap(arrival.raw, JobOrder)
     run = await _call_of(arrival, order, body)
     run.spec.after = order.after or None
     job = Job(
@@ -93,14 +53,14 @@ async def read_job(arrival: Arrival, now_ms: int) -> tuple[Job, bytes]:
         max_attempts=run.max_attempts,
         retry_unknown=run.retry_unknown,
         needs=dict.fromkeys(order.after, True) if order.after else None,
-        due_ms=0 if order.run_at is None else _run_at_ms(order.run_at, now_ms),
+        due_ms=0 if order.run_at is None else read_run_at_ms(order.run_at, now_ms),
     )
     job.key, job.fingerprint = _idempotency(arrival, "job")
     return job, body
 
 
 async def read_schedule(arrival: Arrival, now_ms: int) -> tuple[Schedule, bytes]:
-    order, body = unwrap(arrival.raw, _ScheduleOrder)
+    order, body = unwrap(arrival.raw, ScheduleOrder)
     schedule = Schedule(
         id=new_id("sched_"),
         cron=order.cron,
@@ -116,10 +76,10 @@ async def read_schedule(arrival: Arrival, now_ms: int) -> tuple[Schedule, bytes]
 
 
 def read_batch(arrival: Arrival) -> Batch:
-    order = read_settings(arrival.raw, _BatchOrder)
+    order = read_settings(arrival.raw, BatchOrder)
     batch = Batch(
         id=new_id("batch_"),
-        run=_run_of(arrival, order, _duration_ms(order.completion_window, "completion_window")),
+        run=_run_of(arrival, order, read_window_ms(order.completion_window, "completion_window")),
         window=order.completion_window,
         input_file=order.input_file_id,
         output_file=new_id("file-"),
@@ -141,14 +101,14 @@ async def check_body(policy: Policy, tenant: str, call_class: str, endpoint: End
     return request.model, lane_for(policy, _tenant(policy, tenant), call_class, request.model)
 
 
-async def _call_of(arrival: Arrival, order: _CallOrder, body: bytes) -> Run:
-    run = _run_of(arrival, order, _duration_ms(order.start_within, "start_within"))
+async def _call_of(arrival: Arrival, order: CallOrder, body: bytes) -> Run:
+    run = _run_of(arrival, order, read_window_ms(order.start_within, "start_within"))
     spec, tenant = run.spec, arrival.identity.tenant
     spec.model, run.lane = await check_body(arrival.policy, tenant, spec.headers[CLASS_HEADER], spec.endpoint, body)
     return run
 
 
-def _run_of(arrival: Arrival, order: _Order, start_within_ms: int) -> Run:
+def _run_of(arrival: Arrival, order: Order, start_within_ms: int) -> Run:
     tenant = _tenant(arrival.policy, arrival.identity.tenant)
     if (max_attempts := order.max_attempts or tenant.jobs.max_attempts) > tenant.jobs.max_attempts:
         raise invalid(f"Tenant {tenant.name!r} allows at most {tenant.jobs.max_attempts} attempts.", "max_attempts")
@@ -169,28 +129,3 @@ def _idempotency(arrival: Arrival, kind: str) -> tuple[str | None, str | None]:
     if not (key := arrival.headers.get("idempotency-key")):
         return None, None
     return hashlib.sha256(f"{kind} {key}".encode()).hexdigest()[:32], hashlib.sha256(arrival.raw).hexdigest()[:32]
-
-
-def _duration_ms(duration: float | str, param: str) -> int:
-    try:
-        seconds = read_duration_s(str(duration))
-    except ValueError as error:
-        raise invalid(f"`{param}`: {error}", param) from None
-    if seconds < 1:
-        raise invalid(f"`{param}` must be a second or more.", param)
-    return in_ms(seconds)
-
-
-def _run_at_ms(run_at: float | str, now_ms: int) -> int:
-    forms = "Give Unix seconds, or a time with its offset, like 2031-05-01T09:00:00+02:00."
-    if isinstance(run_at, str):
-        try:
-            moment = datetime.fromisoformat(run_at)
-        except ValueError:
-            raise invalid(f"`run_at` is not a time. {forms}", "run_at") from None
-        if moment.tzinfo is None:
-            raise invalid(f"`run_at` has no time zone. {forms}", "run_at")
-        run_at = moment.timestamp()
-    if run_at * 1000 > now_ms + _MAX_AHEAD_MS:
-        raise invalid(f"`run_at` is more than 400 days ahead. {forms}", "run_at")
-    return in_ms(max(run_at, 0))

@@ -8,7 +8,7 @@ from fastapi.responses import StreamingResponse
 
 from fairlane.gateway.api.bodies import body_of
 from fairlane.gateway.jobs.multipart import UploadForm
-from fairlane.gateway.jobs.orders import MAX_KEEP_S, new_id
+from fairlane.gateway.jobs.orders import new_id
 from fairlane.gateway.jobs.routes.common import own_shelf
 from fairlane.gateway.jobs.shelves import Shelves
 from fairlane.gateway.jobs.views import View, deleted_view, file_view, page_view
@@ -16,6 +16,7 @@ from fairlane.gateway.ledger.jobs.files import Upload, read_file
 from fairlane.gateway.ledger.jobs.records import File
 from fairlane.gateway.ledger.jobs.shelf import Shelf
 from fairlane.policies.jobs_input import invalid
+from fairlane.policies.jobs_orders import MAX_KEEP_S
 
 _MAX_PAGE = 1000  # OpenAI's limit may be ten times this; `has_more` then leads a client on
 
