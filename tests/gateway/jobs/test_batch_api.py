@@ -9,11 +9,11 @@ from tests.support.fleet import code_of, key_of, policy_for
 from tests.support.jobs import CHAT, batch_input, batch_line, prompts_of
 from tests.support.openapi import assert_conforms
 from tests.support.provider import TEXT
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE_S, eventually
 
 
 def client_for(fleet, tenant="a"):
-    return openai.AsyncOpenAI(base_url=fleet.base_url, api_key=key_of(tenant), max_retries=0)
+    return openai.AsyncOpenAI(base_url=fleet.base_url, api_key=key_of(tenant), max_retries=0, timeout=2 * PATIENCE_S)
 
 
 async def start_batch(client, content, **options):

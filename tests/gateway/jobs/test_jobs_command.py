@@ -52,5 +52,12 @@ async def test_an_operator_finds_and_requeues_dead_letters_and_the_tenant_reads_
 
     answer = await as_tenant(fleet, "result", job_id, "--wait")
     assert json.loads(answer.stdout)["choices"][0]["message"]["content"] == TEXT
-    late = await as_tenant(fleet, "cancel", job_id)
-    assert (late.returncode, "The job is completed" in late.stderr) == (1, True)
+
+
+async def test_requeue_goes_on_past_a_job_that_it_cannot_requeue(fleet, provider):
+    await expect_job(fleet, done := await submit(fleet), status="completed")
+    provider.script(faults.error(500))
+    await expect_job(fleet, dead := await submit(fleet), status="dead_letter")
+    ran = await as_tenant(fleet, "requeue", done, dead)
+    assert (ran.returncode, f"{done}: The job is completed" in ran.stderr) == (1, True), ran
+    await expect_job(fleet, dead, status="completed")

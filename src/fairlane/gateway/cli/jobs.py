@@ -1,23 +1,21 @@
 """`fairlane jobs`"""
 
-from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from fairlane.gateway.cli.client import AdminUrl, AsJson, CommandError, segment
-from fairlane.gateway.cli.jobs_client import DEFAULT_URL, AsOperator, AsTenant, Desk, GatewayUrl, every
-from fairlane.gateway.cli.output import console, print_json, say, table
+from fairlane.gateway.cli.jobs_client import DEFAULT_URL, AsOperator, AsTenant, Desk, GatewayUrl, RecordRefused, every
+from fairlane.gateway.cli.jobs_view import show_batches, show_jobs, show_record, show_schedules
+from fairlane.gateway.cli.output import say
 
 app = typer.Typer(
     no_args_is_help=True,
     help="Work with a tenant's jobs, schedules and batches: with its key in FAIRLANE_API_KEY, or with --tenant.",
 )
 
-Record = dict[str, Any]
 ForTenant = Annotated[
     str | None, typer.Option("--tenant", help="Act as an operator for this tenant, through the admin address.")
 ]
@@ -35,8 +33,7 @@ def list_jobs(
     as_json: AsJson = False,
 ) -> None:
     """List jobs."""
-    columns = ("ID", "Status", "Model", ">Attempts", "Created (UTC)", "Error")
-    _show(islice(every(_desk(tenant, url, admin_url), "jobs", status=status), limit), columns, _job_row, as_json)
+    show_jobs(islice(every(_desk(tenant, url, admin_url), "jobs", status=status), limit), as_json)
 
 
 @app.command()
@@ -48,8 +45,7 @@ def schedules(
     as_json: AsJson = False,
 ) -> None:
     """List schedules."""
-    columns = ("ID", "Cron", "Time zone", "Model", "Next run (UTC)", ">Runs", ">Skipped")
-    _show(islice(every(_desk(tenant, url, admin_url), "schedules"), limit), columns, _schedule_row, as_json)
+    show_schedules(islice(every(_desk(tenant, url, admin_url), "schedules"), limit), as_json)
 
 
 @app.command()
@@ -61,8 +57,7 @@ def batches(
     as_json: AsJson = False,
 ) -> None:
     """List batches."""
-    columns = ("ID", "Status", ">Lines", ">Completed", ">Failed", "Created (UTC)")
-    _show(islice(every(_desk(tenant, url, admin_url), "batches"), limit), columns, _batch_row, as_json)
+    show_batches(islice(every(_desk(tenant, url, admin_url), "batches"), limit), as_json)
 
 
 @app.command()
@@ -73,12 +68,8 @@ def get(
     admin_url: AdminUrl = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a job or a batch."""
-    record = _desk(tenant, url, admin_url).ask("GET", _path_of(record_id))
-    if as_json:
-        print_json(record)
-    else:
-        console().print(table(("Field", "Value"), _fields(record)))
+    """Show a job, a schedule or a batch."""
+    show_record(_desk(tenant, url, admin_url).ask("GET", _path_of(record_id)), as_json)
 
 
 @app.command()
@@ -88,7 +79,7 @@ def cancel(
     """Cancel a job that has not been sent, stop a batch, or delete a schedule."""
     desk = _desk(tenant, url, admin_url)
     if record_id.startswith("sched_"):
-        desk.ask("DELETE", f"schedules/{segment(record_id)}")
+        desk.ask("DELETE", _path_of(record_id))
         say(f"{record_id} is deleted. Runs that it has spawned go on.")
     else:
         say(f"{record_id} is {desk.ask('POST', f'{_path_of(record_id)}/cancel')['status']}.")
@@ -107,10 +98,11 @@ def requeue(
         raise CommandError("Name the jobs to requeue, or give --status dead_letter.")
     desk = _desk(tenant, url, admin_url)
     oldest_first = job_ids or [job["id"] for job in every(desk, "jobs", status=status)][::-1]  # parents before children
-    for job_id in oldest_first:
-        say(f"{job_id} is {desk.ask('POST', f'jobs/{segment(job_id)}/requeue')['status']}.")
     if not oldest_first:
         say(f"No job is {status}.")
+    refused = sum(not _requeue_one(desk, job_id) for job_id in oldest_first)
+    if refused:
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -157,52 +149,20 @@ def run(
         raise typer.Exit(1)
 
 
+def _requeue_one(desk: Desk, job_id: str) -> bool:
+    """One job that cannot be requeued does not keep the rest from it."""
+    try:
+        say(f"{job_id} is {desk.ask('POST', f'jobs/{segment(job_id)}/requeue')['status']}.")
+    except RecordRefused as refusal:
+        say(f"{job_id}: {refusal}", stderr=True)
+        return False
+    return True
+
+
 def _desk(tenant: str | None, url: str, admin_url: str | None) -> Desk:
     return AsTenant(url) if tenant is None else AsOperator(admin_url, tenant)
 
 
 def _path_of(record_id: str) -> str:
-    return f"{'batches' if record_id.startswith('batch_') else 'jobs'}/{segment(record_id)}"
-
-
-def _show(
-    records: Iterable[Record], columns: Sequence[str], row: Callable[[Record], Sequence[object]], as_json: bool
-) -> None:
-    if as_json:
-        print_json(list(records))
-    elif rows := [row(record) for record in records]:
-        console().print(table(columns, rows))
-    else:
-        say("There are none.")
-
-
-def _job_row(job: Record) -> Sequence[object]:
-    error = job["error"] and job["error"]["code"]
-    return job["id"], job["status"], job["model"], job["attempts"], _utc(job["created_at"]), error
-
-
-def _schedule_row(schedule: Record) -> Sequence[object]:
-    runs = schedule["windows"]["spawned"]
-    named = [schedule[name] for name in ("id", "cron", "timezone", "model")]
-    return *named, _utc(schedule["next_run_at"]), runs, sum(schedule["windows"].values()) - runs
-
-
-def _batch_row(batch: Record) -> Sequence[object]:
-    counts = [batch["request_counts"][name] for name in ("total", "completed", "failed")]
-    return batch["id"], batch["status"], *counts, _utc(batch["created_at"])
-
-
-def _fields(record: Record, prefix: str = "") -> Iterable[tuple[str, object]]:
-    for name, value in record.items():
-        if isinstance(value, dict):
-            yield from _fields(value, f"{prefix}{name}.")
-        elif isinstance(value, list):
-            yield from ((prefix + name, item["message"] if isinstance(item, dict) else item) for item in value)
-        elif isinstance(value, int) and name.endswith(("_at", "_by", "_for", "_until")):
-            yield prefix + name, f"{_utc(value)} UTC"
-        elif value is not None:
-            yield prefix + name, value
-
-
-def _utc(unix_s: int | None) -> str | None:
-    return None if unix_s is None else f"{datetime.fromtimestamp(unix_s, UTC):%Y-%m-%d %H:%M:%S}"
+    kind = {"batch": "batches", "sched": "schedules"}.get(record_id.partition("_")[0], "jobs")
+    return f"{kind}/{segment(record_id)}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 import typer
 
-from fairlane.gateway.cli.client import Admin, CommandError
+from fairlane.gateway.cli.client import Admin, AdminError, CommandError
 
 if TYPE_CHECKING:
     import httpx
@@ -19,10 +19,15 @@ DEFAULT_URL = "http://127.0.0.1:8080"
 
 _TIMEOUT_S = 90
 _PAGE = 100
+_OF_ONE_RECORD = (404, 409)
 
 
 class GatewayAway(CommandError):
     """Asking again later may help."""
+
+
+class RecordRefused(CommandError):
+    """This record is missing or in the wrong status. Another may not be."""
 
 
 class Desk(Protocol):
@@ -35,7 +40,12 @@ class AsOperator:
         self._admin, self._tenant = Admin(admin_url), tenant
 
     def ask(self, method: str, path: str, **query: str | float | None) -> Any:
-        return self._admin.request(method, f"/admin/{path}", {**query, "tenant": self._tenant})
+        try:
+            return self._admin.request(method, f"/admin/{path}", {**query, "tenant": self._tenant})
+        except AdminError as error:
+            if error.status in _OF_ONE_RECORD:
+                raise RecordRefused(str(error)) from None
+            raise
 
 
 class AsTenant:
@@ -87,6 +97,8 @@ class AsTenant:
             message = str(reply.json()["error"]["message"])
         except (ValueError, KeyError, TypeError):
             message = str(self._stranger(reply))
+        if reply.status_code in _OF_ONE_RECORD:
+            return RecordRefused(message)
         return GatewayAway(message) if reply.is_server_error else CommandError(message)
 
     def _stranger(self, reply: "httpx.Response") -> CommandError:

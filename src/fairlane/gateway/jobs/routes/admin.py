@@ -44,6 +44,10 @@ def admin_router(shelves: Shelves) -> APIRouter:
     async def schedule_page(tenant: str, limit: Limit = 20, after: str | None = None) -> View:
         return page_view(await shelves[tenant].page(Schedule, limit, after), schedule_view)
 
+    @router.get("/schedules/{schedule_id}")
+    async def get_schedule(tenant: str, schedule_id: str) -> View:
+        return schedule_view(await shelves[tenant].get(Schedule, schedule_id))
+
     @router.delete("/schedules/{schedule_id}")
     async def delete_schedule(request: Request, tenant: str, schedule_id: str) -> View:
         await shelves[tenant].delete(Schedule, schedule_id)
