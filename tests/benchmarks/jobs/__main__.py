@@ -5,6 +5,7 @@ import sys
 
 import uvloop
 
+from tests.benchmarks.figures import report
 from tests.benchmarks.jobs import batch, kill
 from tests.support.provider import KEY, KEY_ENV
 
@@ -21,10 +22,7 @@ def main():
     all_met = True
     for name, part, size in (("kill", kill, options.jobs), ("batch", batch, options.lines)):
         if options.part in (None, name):
-            print(f"\n{part.__doc__}", flush=True)
-            for figure in uvloop.run(part.measure(size)):
-                print(figure)
-                all_met &= figure.is_met
+            all_met &= report(part.__doc__, uvloop.run(part.measure(size)))
     return 0 if all_met else 1
 
 

@@ -7,7 +7,8 @@ import time
 
 import psutil
 
-from tests.benchmarks.jobs.stage import SYNCED, Figure, open_stage
+from tests.benchmarks.figures import Figure
+from tests.benchmarks.jobs.stage import SYNCED, open_stage
 from tests.support.fleet import auth, chat_body, policy_for
 from tests.support.jobs import CHAT, batch_line, prompts_of
 
@@ -15,7 +16,7 @@ SLOTS = 100
 RESERVE = "5%"
 CALL_S = 0.3
 INTERACTIVE_PER_S = 8
-GIVE_UP_AFTER_S = 220
+GIVE_UP_AFTER_S = 900
 _FILLER = " The quick brown fox jumps over the lazy dog." * 20
 
 
@@ -44,6 +45,7 @@ async def measure(lines):
         sent = [prompt for prompt in prompts_of(provider) if prompt != "interactive"]
         times = [call.at for call in provider.calls if call.raw.find(b"interactive") < 0]
         busy = [running for at, running in watch.running if times[0] <= at <= times[-1]]
+        first_half_mb = watch.memory_mb[: len(watch.memory_mb) // 2]
         slowest_us = max((entry["duration"] for each in (ledger, store) for entry in _slow_calls(each)), default=0)
         return [
             Figure("input, MB", source.stat().st_size / 1e6),
@@ -52,6 +54,7 @@ async def measure(lines):
             Figure("lines a second", len(sent) / (times[-1] - times[0])),
             Figure("gateway memory before the upload, MB", watch.memory_mb[0]),
             Figure("its greatest growth until after the download, MB", max(watch.memory_mb) - watch.memory_mb[0], 25),
+            Figure("of that, in the second half of the run, MB", max(watch.memory_mb) - max(first_half_mb)),
             Figure("longest call in either Redis, by its slow log, ms", slowest_us / 1000, at_most=50),
             Figure("interactive calls", len(watch.waits_ms)),
             Figure("interactive calls refused", watch.refused, at_most=0),

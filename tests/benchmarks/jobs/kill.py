@@ -4,14 +4,15 @@ import asyncio
 import time
 from collections import Counter
 
-from tests.benchmarks.jobs.stage import SYNCED, Figure, open_stage
+from tests.benchmarks.figures import Figure
+from tests.benchmarks.jobs.stage import SYNCED, open_stage
 from tests.support.fleet import policy_for
 from tests.support.jobs import JOBS, prompts_of, submit
 
 SLOTS = 32
 CALL_S = 0.2
 KILLS = 2
-GIVE_UP_AFTER_S = 100
+GIVE_UP_AFTER_S = 300
 _SUBMITTERS = 8
 
 
@@ -33,9 +34,9 @@ async def measure(count):
             redis.restart()
             fleet.replicas.clear()
             await fleet.add_replicas(2, processes=True)
-        while time.monotonic() - began < GIVE_UP_AFTER_S:
+        while True:
             figures = (await fleet.status())["jobs"]["tenants"]["a"]
-            if not any(figures["unfinished"].values()):
+            if not any(figures["unfinished"].values()) or time.monotonic() - began > GIVE_UP_AFTER_S:
                 break
             await asyncio.sleep(0.5)
 

@@ -1,9 +1,8 @@
-"""What both parts stand on, and how they report."""
+"""What both parts stand on."""
 
 import io
 import tempfile
 from contextlib import AsyncExitStack, asynccontextmanager, redirect_stdout
-from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.fleet import Fleet
@@ -11,26 +10,6 @@ from tests.support.provider import ScriptedProvider
 from tests.support.redis import RedisServer
 
 SYNCED = ("--appendonly", "yes", "--appendfsync", "always")
-
-
-@dataclass
-class Figure:
-    name: str
-    value: float
-    at_most: float | None = None
-    at_least: float | None = None
-
-    @property
-    def is_met(self):
-        return (self.at_most is None or self.value <= self.at_most) and (
-            self.at_least is None or self.value >= self.at_least
-        )
-
-    def __str__(self):
-        bounds = (("at most", self.at_most), ("at least", self.at_least))
-        bound = ", ".join(f"{words} {amount:,}" for words, amount in bounds if amount is not None)
-        verdict = "met" if self.is_met else "MISSED"
-        return f"  {self.name:<52}{round(self.value, 1):>10,}  {f'{bound:<18}{verdict}' if bound else ''}".rstrip()
 
 
 class Stage:
