@@ -10,7 +10,7 @@ from fairlane.gateway.control.authority import hash_key
 from fairlane.gateway.control.control import Control
 from fairlane.gateway.ledger.store import Store
 from fairlane.policies.refusals import Refusal
-from tests.support.waiting import PATIENCE_S
+from tests.support.waiting import PATIENCE_S, eventually
 
 POOL = {"base_url": "http://127.0.0.1:9/v1", "models": ["m"], "limits": {"slots": 4}}
 
@@ -35,6 +35,20 @@ async def verdict(control, secret):
         return (await control.authenticate(secret)).tenant
     except Refusal as refusal:
         return refusal.code
+
+
+async def becomes(control, secret, expected):
+    async def holds():
+        return await verdict(control, secret) == expected
+
+    await eventually(holds)
+
+
+async def settle(*controls):
+    """Lets each hear of the others' files, and gives the weight in the policy that each then runs."""
+    for control in controls * 2:
+        await control.rollout.step()
+    return [weight_in(control) for control in controls]
 
 
 class Replicas:
@@ -64,7 +78,11 @@ class Replicas:
 
 
 @pytest.fixture
-async def replicas(tmp_path, redis_url):
+async def replicas(tmp_path, redis_url, monkeypatch):
+    """Edits are noticed quickly. However long the machine stalls, no replica takes another for gone."""
+    monkeypatch.setattr("fairlane.gateway.control.watch._POLL_S", 0.02)
+    monkeypatch.setattr("fairlane.gateway.control.rollout.HANDOVER_S", 3600)
+    monkeypatch.setattr("fairlane.gateway.ledger.fleet._SILENCE_MS", 3_600_000)
     started = Replicas(tmp_path, redis_url)
     yield started
     await started.stop()

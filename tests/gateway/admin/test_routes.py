@@ -13,14 +13,15 @@ def bearer(secret):
     return {"authorization": f"Bearer {secret}"}
 
 
-async def test_status_has_the_contracts_shape_for_the_whole_fleet(start_fleet, provider):
+async def test_status_has_the_contracts_shape_for_the_whole_fleet(start_fleet, provider, monkeypatch):
+    monkeypatch.setattr("fairlane.gateway.control.fairness.STARVED_AFTER_S", 0)  # so that no time has to pass
     fleet = await start_fleet(policy_for(provider, limits={"slots": 1}), replicas=2)
     assert (await fleet.chat("a")).status_code == 200
     provider.hold()
     fleet.start_chat("a")
     await provider.arrived(2)
     fleet.start_chat("b", replica=1)
-    await fleet.expect_books("b", offered=1, admitted=1, queued=1)
+    await fleet.expect_books("b", offered=1, admitted=1, queued=1, starved=True)
     a = await fleet.expect_books("a", offered=2, admitted=2, rejected=0, expired=0, completed=1, tokens_used=14)
     assert {"oldest_wait_s", "tokens_reserved", "queued"} <= a.keys()
     assert a["classes"]["interactive"]["running"] == 1
@@ -29,7 +30,8 @@ async def test_status_has_the_contracts_shape_for_the_whole_fleet(start_fleet, p
     pool = status["pools"]["main"]
     assert (pool["binding"], pool["slots"]) == ("slots", {"limit": 1, "active": 1, "unknown": 0})
     assert [tenant["entitlement"] for tenant in pool["tenants"].values()] == [0.5, 0.5]
-    assert "lots bind: 1 of 1 are taken and 1 call waits" in pool["summary"]
+    assert (pool["starved"], pool["summary"].startswith("Starved: b ")) == (["b"], True)
+    assert "slots bind: 1 of 1 are taken and 1 call waits" in pool["summary"]
     provider.release()
 
 
@@ -60,7 +62,7 @@ async def test_bad_requests_get_clear_errors(fleet):
         ("POST", "/admin/unknowns/u/resolve", b'{"reason": "r", "input_tokens": 1}', 400, "both"),
         ("POST", "/admin/unknowns/u/resolve", b'{"reason": "r"}', 404, "No call with that id is unknown"),
         ("GET", "/admin/unknowns?pool=mian", b"", 404, "Did you mean 'main'"),
-        ("GET", "/admin/usage?from=yesterday", b"", 400, "from: "),
+        ("GET", "/admin/usage?from=yesterday", b"", 400, "`from` must be a day"),
         ("GET", "/admin/audit?limit=0", b"", 400, "limit: "),
         ("DELETE", "/admin/status", b"", 404, "serves no DELETE"),
     ]:

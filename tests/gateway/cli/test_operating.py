@@ -1,16 +1,22 @@
 """The operator's commands, run for real against a gateway."""
 
+import asyncio
 import csv
 import io
 import json
 
+from typer.testing import CliRunner
+
+from fairlane.gateway.cli.main import app
 from tests.support import provider_faults as faults
-from tests.support.fleet import code_of, policy_for
+from tests.support.fleet import ADMIN_TOKEN, code_of, policy_for
 
 
-async def run(fleet, *arguments, **options):
-    result = await fleet.cli(*arguments, **options)
-    assert result.returncode == 0, result.stderr
+async def run(fleet, *arguments, stdin=""):
+    """In a thread, since a process for each command would take most of these tests' time."""
+    env = {"FAIRLANE_ADMIN_URL": fleet.replicas[0].admin_url, "FAIRLANE_ADMIN_TOKEN": ADMIN_TOKEN}
+    result = await asyncio.to_thread(CliRunner().invoke, app, arguments, stdin, env, catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
     return result.stdout
 
 

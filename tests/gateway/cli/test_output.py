@@ -131,6 +131,12 @@ def test_bad_arguments_fail_before_any_request(fairlane, arguments, exit_code):
     assert (result.exit_code, bool(result.stderr)) == (exit_code, True)
 
 
+@pytest.mark.parametrize("number", ["NaN", "1e999"])
+def test_an_import_with_a_number_that_json_lacks_is_explained(fairlane, number):
+    result = fairlane("keys", "import", "-", input=f'{{"keys": {number}}}')
+    assert (result.exit_code, "is not the JSON" in result.stderr) == (1, True)
+
+
 @pytest.mark.parametrize(
     ("listen", "url"), [("", ADMIN), ("0.0.0.0:9001", "http://127.0.0.1:9001"), ("[::]:9001", "http://[::1]:9001")]
 )

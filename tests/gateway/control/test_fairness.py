@@ -77,6 +77,8 @@ def test_a_share_from_before_the_slots_jammed_excuses_nothing(recent_service, st
 def test_everyone_starves_in_a_pool_that_serves_no_one():
     pool = described({"big": Books(queued=1, oldest_wait_s=6), "small": Books(queued=1, oldest_wait_s=8)}, "slots")
     assert pool["starved"] == ["small", "big"]
+    assert pool["summary"].startswith("Starved: small (waiting 8 s, ")
+    assert "), and also big; slots bind" in pool["summary"]
 
 
 def test_a_tenant_at_its_own_cap_is_marked_so_and_not_as_starved():

@@ -6,18 +6,11 @@ from fairlane.gateway.control.authority import hash_key, key_id
 from fairlane.gateway.control.keys import Export, ExportedKey, Imported, count_stored_keys
 from fairlane.gateway.ledger.audit import read_audit
 from fairlane.policies.refusals import Refusal
-from tests.support.controls import file_key, policy_text, verdict
+from tests.support.controls import becomes, file_key, policy_text, verdict
 from tests.support.waiting import eventually
 
 SEARCH_ID = key_id(hash_key(file_key("search")))
 DAY_S = 86_400
-
-
-async def becomes(control, secret, expected):
-    async def holds():
-        return await verdict(control, secret) == expected
-
-    await eventually(holds)
 
 
 async def test_a_new_key_works_at_once_on_another_replica(replicas):
@@ -111,12 +104,33 @@ async def test_an_import_that_would_move_a_key_adds_nothing(replicas):
     assert await verdict(control, "fine") == "invalid_api_key"
 
 
+async def test_an_import_names_the_tenants_that_the_policy_lacks(replicas):
+    export = Export(keys=[ExportedKey(hash_key(tenant), tenant) for tenant in ("serach", "ingest")])
+    assert await (await replicas.start()).keys.take_in(export, "ann") == Imported(2, 0, 0, ("serach",))
+
+
 async def test_an_import_of_many_pages_reaches_running_and_new_replicas(replicas):
     one, running = await replicas.start(), await replicas.start()
     await one.keys.take_in(Export(keys=[ExportedKey(hash_key(f"k{n}").upper(), "ingest") for n in range(900)]), "ann")
     for control in (running, await replicas.start()):
         assert len(await control.keys.list("ingest")) == 901
         assert await verdict(control, "k899") == "ingest"
+
+
+@pytest.mark.parametrize(
+    ("date", "state"),
+    [
+        ("9999-12-31T23:59:59.999999Z", "active"),
+        ("9999-12-31T23:59:59-05:00", "active"),
+        ("0001-01-01T00:00:00+01:00", "expired"),
+    ],
+)
+async def test_a_date_at_the_calendars_edge_breaks_no_list_or_export(replicas, date, state):
+    control, sha256 = await replicas.start(), hash_key("foreign")
+    key = {"sha256": sha256, "tenant": "ingest", "name": "foreign", "created_at": date}
+    await control.keys.take_in(msgspec.convert({"keys": [key], "expires_at": {key_id(sha256): date}}, Export), "ann")
+    assert [facts.state for facts in await control.keys.list() if facts.name == "foreign"] == [state]
+    assert list((await control.keys.export()).expires_at) == [key_id(sha256)]
 
 
 async def test_a_full_store_refuses_new_keys_but_still_revokes(replicas, monkeypatch):

@@ -10,21 +10,8 @@ from fairlane.gateway.ledger.audit import read_audit
 from fairlane.gateway.ledger.fleet import Standing
 from fairlane.gateway.ledger.keyspace import fleet_key
 from fairlane.policies.parsing import PolicyError
-from tests.support.controls import file_key, policy_text, verdict, weight_in
+from tests.support.controls import file_key, policy_text, settle, verdict, weight_in
 from tests.support.waiting import eventually
-
-
-@pytest.fixture(autouse=True)
-def no_handover(monkeypatch):
-    """However long the machine stalls, no replica takes another for gone."""
-    monkeypatch.setattr(rollout, "HANDOVER_S", 3600)
-    monkeypatch.setattr("fairlane.gateway.ledger.fleet._SILENCE_MS", 3_600_000)
-
-
-async def settle(*controls):
-    for control in controls * 2:
-        await control.rollout.step()
-    return [weight_in(control) for control in controls]
 
 
 async def policies_applied(store):
@@ -42,8 +29,7 @@ async def policies_applied(store):
     ],
     ids=["newer file", "restart with an old file", "holder restarts", "holder is gone", "whole fleet restarts"],
 )
-def test_when_a_file_replaces_the_fleets_policy(standing, joining, expected, monkeypatch):
-    monkeypatch.setattr(rollout, "HANDOVER_S", HANDOVER_S)
+def test_when_a_file_replaces_the_fleets_policy(standing, joining, expected):
     assert takes_over(standing, joining) is expected
 
 
@@ -86,6 +72,7 @@ async def test_an_emptied_redis_does_not_make_an_old_file_new(replicas, shared_r
 
 
 async def test_a_rollback_applies_once_no_replica_holds_the_newer_file(replicas, monkeypatch):
+    monkeypatch.setattr(rollout, "_REPORT_EVERY_S", 0.02)
     old, new = await replicas.start(policy_text(weight=1)), await replicas.start(policy_text(weight=2))
     await settle(old, new)
     await replicas.stop(new)
@@ -131,6 +118,17 @@ async def test_a_bad_reload_keeps_the_old_policy_and_says_so_until_it_is_mended(
     replicas.edit(control, policy_text(weight=3))
     assert await control.reload() is None
     assert (weight_in(control), await problem()) == (3, None)
+
+
+async def test_a_fault_of_the_reader_stops_neither_a_reload_nor_the_watch(replicas, monkeypatch):
+    control = await replicas.start()
+    with monkeypatch.context() as broken:
+        broken.setattr(control_module, "load_policy", lambda path: 1 / 0)
+        replicas.edit(control, policy_text(weight=2))
+        await eventually(lambda: control.rollout.file_problem)
+        assert "ZeroDivisionError" in await control.reload()
+    replicas.edit(control, policy_text(weight=30))
+    await eventually(lambda: weight_in(control) == 30)
 
 
 async def test_a_file_changed_while_redis_is_away_applies_when_it_is_back(replicas, start_redis):

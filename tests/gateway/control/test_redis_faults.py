@@ -6,7 +6,7 @@ from fairlane.gateway.control import mirror
 from fairlane.gateway.control.authority import hash_key, key_id
 from fairlane.gateway.ledger.records import Records
 from fairlane.policies.refusals import Refusal
-from tests.support.controls import file_key, policy_text, verdict, weight_in
+from tests.support.controls import becomes, file_key, policy_text, settle, verdict, weight_in
 from tests.support.waiting import eventually
 
 SEARCH_ID = key_id(hash_key(file_key("search")))
@@ -23,8 +23,7 @@ async def test_a_replica_without_redis_lets_no_one_in_until_it_is_back(replicas,
     with pytest.raises(Refusal, match="cannot reach its Redis"):
         control.check(identity)
     server.start()
-    await eventually(lambda: control.ready)
-    assert await verdict(control, file_key("search")) == "search"
+    await becomes(control, file_key("search"), "search")
 
 
 async def test_a_replica_that_starts_before_redis_joins_later(replicas, start_redis):
@@ -34,8 +33,7 @@ async def test_a_replica_that_starts_before_redis_joins_later(replicas, start_re
     control = await replicas.start()
     assert await verdict(control, file_key("search")) == "store_unavailable"
     server.start()
-    await eventually(lambda: control.ready)
-    assert await verdict(control, file_key("search")) == "search"
+    await becomes(control, file_key("search"), "search")
 
 
 async def test_a_view_that_has_grown_old_is_confirmed_before_it_is_used(replicas, monkeypatch):
@@ -60,8 +58,8 @@ async def test_a_view_that_has_grown_old_is_confirmed_before_it_is_used(replicas
 
 
 async def test_live_replicas_put_back_what_an_emptied_redis_lost(replicas, shared_redis):
-    await replicas.start(policy_text(weight=1))
-    control = await replicas.start(policy_text(weight=2))
+    old, control = await replicas.start(policy_text(weight=1)), await replicas.start(policy_text(weight=2))
+    await settle(old, control)
     key = await control.keys.create("search", "ann")
     await control.keys.revoke(SEARCH_ID, "ann")
     await control.pauses.pause("ingest", "ann")

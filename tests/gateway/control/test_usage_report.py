@@ -29,11 +29,17 @@ def test_dimensions_are_read_leniently_and_wrong_ones_get_the_list():
 
 
 def test_the_span_defaults_to_thirty_days():
-    assert read_span(None, None, date(2030, 1, 30)) == (date(2030, 1, 1), date(2030, 1, 30))
-    assert read_span(None, date.min, MONDAY) == (date.min, date.min)
+    assert read_span("", "", date(2030, 1, 30)) == (date(2030, 1, 1), date(2030, 1, 30))
+    assert read_span("", "0001-01-01", MONDAY) == (date.min, date.min)
 
 
-@pytest.mark.parametrize(("first", "last"), [(TUESDAY, MONDAY), (date(2028, 1, 1), MONDAY)])
+@pytest.mark.parametrize(("first", "last"), [("2030-01-08", "2030-01-07"), ("2028-01-01", "2030-01-07")])
 def test_a_backward_or_endless_span_is_refused(first, last):
     with pytest.raises(Refusal, match="at most 400 days"):
         read_span(first, last, TUESDAY)
+
+
+@pytest.mark.parametrize("text", ["01/02/2030", "2030", "0", "2030-02-30", "yesterday"])
+def test_what_is_no_day_is_refused_with_an_example(text):
+    with pytest.raises(Refusal, match=r"`to` must be a day .* like 2030-01-31"):
+        read_span("", text, TUESDAY)

@@ -1,7 +1,7 @@
 """Usage reports: everyone's on the admin address, and a tenant's own on the callers'."""
 
 import asyncio
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -15,15 +15,15 @@ from fairlane.gateway.ledger.pool.usage import read_usage
 
 _READERS = 2  # tenants' reports pass no admission, so this is what bounds their load on Redis
 
-First = Annotated[date | None, Query(alias="from")]
-Last = Annotated[date | None, Query(alias="to")]
+First = Annotated[str, Query(alias="from")]
+Last = Annotated[str, Query(alias="to")]
 
 
 def usage_router(core: Core) -> APIRouter:
     router, readers = APIRouter(), asyncio.Semaphore(_READERS)
 
     @router.get("/v1/fairlane/usage")
-    async def own(request: Request, first: First = None, last: Last = None, by: str = DEFAULT_DIMENSIONS) -> Response:
+    async def own(request: Request, first: First = "", last: Last = "", by: str = DEFAULT_DIMENSIONS) -> Response:
         async with readers:
             return answer(await _report(core, request.state.identity.tenant, first, last, by))
 
@@ -35,16 +35,16 @@ def all_usage_router(core: Core) -> APIRouter:
 
     @router.get("/admin/usage")
     async def everyones(
-        tenant: str | None = None, first: First = None, last: Last = None, by: str = DEFAULT_DIMENSIONS
+        tenant: str | None = None, first: First = "", last: Last = "", by: str = DEFAULT_DIMENSIONS
     ) -> Response:
         return answer(await _report(core, tenant, first, last, by))
 
     return router
 
 
-async def _report(core: Core, tenant: str | None, first: date | None, last: date | None, by: str) -> object:
+async def _report(core: Core, tenant: str | None, first_text: str, last_text: str, by: str) -> object:
     dimensions, tenants = read_dimensions(by), core.control.policy.tenants
-    first, last = read_span(first, last, datetime.now(UTC).date())
+    first, last = read_span(first_text, last_text, datetime.now(UTC).date())
     rows = await read_usage(core.store, first, last, tenant)
     if tenant is not None and not rows:  # one that has left the policy still has its past
         require_name("tenant", tenant, tenants)

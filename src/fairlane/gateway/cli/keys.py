@@ -110,6 +110,7 @@ def import_keys(
     """Add what an export has and the fleet lacks. It never revives a key."""
     try:
         document = json.loads(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes())
+        json.dumps(document, allow_nan=False)  # Python reads numbers that JSON cannot carry
     except OSError as error:
         raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
@@ -119,6 +120,8 @@ def import_keys(
         print_json(added)
     else:
         say(f"Added keys: {added['keys']}. Revocations: {added['revocations']}. Expiries: {added['expiries']}.")
+        if unknown := ", ".join(added["unknown_tenants"]):
+            say(f"The policy lacks these tenants, so their keys do not work yet: {unknown}", stderr=True)
 
 
 def _id_of(key: str) -> str:

@@ -80,7 +80,8 @@ def _print_table(report: Any) -> None:
         say(f"~ includes estimates, where the provider gave no usage: {tokens:,} tokens, calls: {estimated:,}.")
     for budget in report["budgets"]:
         spent, limit = (_amount(budget[name], budget["unit"]) for name in ("spent", "limit"))
-        say(f"Budget of {plain(budget['tenant'])}: {spent} of {limit} spent this {budget['period']}.")
+        period = "today" if budget["period"] == "day" else "this month"
+        say(f"Budget of {plain(budget['tenant'])}: {spent} of {limit} spent {period}.")
 
 
 def _row(labels: Sequence[str], figures: Any) -> list[object]:

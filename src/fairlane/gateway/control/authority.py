@@ -18,6 +18,7 @@ from fairlane.policies.schema import Policy, Tenant
 
 KeyState = Literal["active", "expired", "revoked", "orphaned"]
 
+_LAST_MOMENT_S = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 _WHY_NOT: dict[KeyState, str] = {
     "expired": "has expired",
     "revoked": "was revoked",
@@ -54,7 +55,8 @@ def moment(unix_s: float) -> datetime: ...
 @overload
 def moment(unix_s: None) -> None: ...
 def moment(unix_s: float | None) -> datetime | None:
-    return None if unix_s is None else datetime.fromtimestamp(int(unix_s), UTC)
+    """Other systems write "never" as a date at the calendar's edge, which a time zone or rounding pushes beyond it."""
+    return None if unix_s is None else datetime.fromtimestamp(int(min(max(unix_s, 0), _LAST_MOMENT_S)), UTC)
 
 
 class Authority:

@@ -118,6 +118,9 @@ class Control:
                 if on_purpose or self.rollout.file_problem != str(error):
                     log.error("The policy file did not load, so policy %s stays in force:\n%s", before.digest, error)
                 self.rollout.file_problem = str(error)
+            except Exception as error:  # whatever a file does to its reader, the gateway goes on serving and watching
+                log.exception("The policy file could not be read, so policy %s stays in force", before.digest)
+                self.rollout.file_problem = f"{self._path}: Reading it failed with {type(error).__name__}. See the log."
             await self.rollout.step()
             if self.policy is before:
                 self._on_policy.tell(before)

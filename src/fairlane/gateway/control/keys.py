@@ -59,6 +59,7 @@ class Imported(msgspec.Struct, frozen=True):
     keys: int
     revocations: int
     expiries: int
+    unknown_tenants: Sequence[str] = ()  # named by added keys, which work only once the policy has them
 
 
 def new_secret() -> str:
@@ -140,7 +141,8 @@ class Keys:
         records |= {f"key:{key.id}": Record(FIRST_REVISION, msgspec.json.encode(key)) for key in keys}
         detail = f"{len(keys)} keys, {len(revoked)} revocations, {len(expiring)} expiries"
         await self._mirror.write(records, AuditEntry(action="key.import", actor=actor, subject="", detail=detail))
-        return Imported(len(keys), len(revoked), len(expiring))
+        unknown_tenants = tuple(sorted({key.tenant for key in keys} - known.policy.tenants.keys()))
+        return Imported(len(keys), len(revoked), len(expiring), unknown_tenants)
 
     def _unknown_keys(self, exported: Sequence[ExportedKey]) -> Sequence[Key]:
         new: dict[str, Key] = {}

@@ -12,11 +12,13 @@ def summarize(pool: PoolFigures) -> str:
 
 
 def _starvation(pool: PoolFigures) -> str:
-    classes = pool["tenants"][pool["starved"][0]]["classes"].values()
+    longest_waiting, *others = pool["starved"]
+    classes = pool["tenants"][longest_waiting]["classes"].values()
     worst = max((figures for figures in classes if figures["starved"]), key=lambda figures: figures["oldest_wait_s"])
     return (
-        f"Starved: {_names(pool['starved'])} (waiting {worst['oldest_wait_s']:.0f} s, "
+        f"Starved: {longest_waiting} (waiting {worst['oldest_wait_s']:.0f} s, "
         f"with {worst['share']:.0%} of the service where the weights give {worst['entitlement']:.0%})"
+        + (f", and also {_names(others)}" if others else "")
     )
 
 
@@ -24,7 +26,7 @@ def _what_binds(pool: PoolFigures) -> str:
     binding, queued = pool["binding"], pool["totals"]["queued"]
     waiting = f"{_calls(queued)} {'waits' if queued <= 1 else 'wait'}"
     if binding == "recovering":
-        return "Redis came back empty or behind, so grants wait a moment while replicas declare their calls."
+        return "The pool is new, or Redis came back empty or behind, so grants wait while replicas declare their calls."
     if pool["down"]:
         return "The provider cannot be reached; check the pool's base_url, and the server behind it."
     if binding == "paused" or pool["paused_s"] > 0:

@@ -25,14 +25,22 @@ def read_dimensions(text: str) -> list[str]:
     return names
 
 
-def read_span(first: date | None, last: date | None, today: date) -> tuple[date, date]:
-    """Both days are included."""
-    last = last or today
-    first = first or last - min(timedelta(DEFAULT_DAYS - 1), last - date.min)
+def read_span(first_text: str, last_text: str, today: date) -> tuple[date, date]:
+    """Both days are included. Either may be left empty."""
+    last = _read_day(last_text, "to") or today
+    first = _read_day(first_text, "from") or last - min(timedelta(DEFAULT_DAYS - 1), last - date.min)
     if not 0 <= (last - first).days < MAX_DAYS:
         problem = f"`from` must be at or before `to`, and they may span at most {MAX_DAYS} days."
         raise Refusal(Code.INVALID_REQUEST, problem, param="from")
     return first, last
+
+
+def _read_day(text: str, parameter: str) -> date | None:
+    try:
+        return date.fromisoformat(text.strip()) if text else None
+    except ValueError:
+        problem = f"`{parameter}` must be a day of the calendar, written like 2030-01-31."
+        raise Refusal(Code.INVALID_REQUEST, problem, param=parameter) from None
 
 
 def sum_usage(rows: Iterable[UsageRow], dimensions: Sequence[str]) -> list[dict[str, object]]:

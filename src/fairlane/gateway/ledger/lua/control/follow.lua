@@ -17,7 +17,9 @@ local page = redis.call('XRANGE', changes, cursor, '+', 'COUNT', page_size + 1)
 
 if #page == 0 or page[1][1] ~= cursor then
   local last = redis.call('XREVRANGE', changes, '+', '-', 'COUNT', 1)[1]
-  return { 'lost', now_us, last and last[1] or redis.call('XADD', changes, '*', 'name', '') }
+  -- A new log starts at an id that no change had before the loss, or a replica could take it for its own cursor.
+  local first_id = string.format('%.0f-%.0f', math.floor(now_us / 1000), now_us)
+  return { 'lost', now_us, last and last[1] or redis.call('XADD', changes, first_id, 'name', '') }
 end
 
 local reply, seen = { #page > page_size and 'more' or 'current', now_us, page[#page][1] }, {}
