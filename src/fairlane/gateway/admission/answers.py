@@ -3,6 +3,7 @@
 from fairlane.gateway.admission.call import Call
 from fairlane.gateway.admission.headers import NEVER_RETRY, answer_headers
 from fairlane.gateway.admission.misses import Miss, ProviderError
+from fairlane.gateway.admission.outages import Outages
 from fairlane.gateway.admission.parts import Parts
 from fairlane.gateway.admission.passage import Passage
 from fairlane.gateway.admission.references import STORING, remember
@@ -18,9 +19,10 @@ _OVERLOAD_BACKOFF_S = 0.25
 
 
 class Answers:
-    def __init__(self, parts: Parts, books: Books) -> None:
+    def __init__(self, parts: Parts, books: Books, outages: Outages) -> None:
         self._parts = parts
         self._books = books
+        self._outages = outages
 
     async def relay(self, passage: Passage, reply: Reply, body: bytes) -> Miss | None:
         call, headers = passage.call, reply.headers
@@ -65,6 +67,7 @@ class Answers:
 
     async def _settle_error(self, passage: Passage, reply: Reply, body: bytes, verdict: Verdict) -> None:
         if verdict.kind is Kind.GATEWAY:
+            self._outages.note_bad_gateway(passage.call.pool)
             self._books.lose(passage, "gateway_error", passage.route.pool.grace_s, NOTHING)
             return
         if passage.claim:

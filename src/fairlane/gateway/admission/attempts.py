@@ -7,6 +7,7 @@ from fairlane.gateway.admission.answers import Answers
 from fairlane.gateway.admission.call import Attempt
 from fairlane.gateway.admission.duplicates import Duplicates
 from fairlane.gateway.admission.misses import LATE, Miss
+from fairlane.gateway.admission.outages import Outages
 from fairlane.gateway.admission.parts import Parts
 from fairlane.gateway.admission.passage import Passage
 from fairlane.gateway.admission.settlement import Books
@@ -24,7 +25,8 @@ class Attempts:
         self._parts = parts
         self._books = books
         self._offer = duplicates.offer
-        self._answers = Answers(parts, books)
+        self._outages = Outages(parts.ledgers)
+        self._answers = Answers(parts, books, self._outages)
 
     async def make(self, passage: Passage) -> Miss | None:
         """None: the caller has had its answer, or the end of its stream."""
@@ -76,11 +78,10 @@ class Attempts:
             call.endpoint, route.provider_model, body, call.headers, call.request_id, call.traceparent, passage.cross
         )
         attempt.first_byte_at, attempt.status = time.monotonic(), reply.status
-        pool = self._parts.ledgers[call.pool]
-        if pool.is_down:
-            pool.mark_up()
+        if reply.status < 500:
+            self._outages.note_answer(call.pool)
         if reply.status != 429 and (observed := reply.observed):  # a 429 teaches only once it has been judged
-            pool.learn(observed, False)
+            self._parts.ledgers[call.pool].learn(observed, False)
         return reply
 
     def _not_sent(self, passage: Passage, fault: Exception) -> Miss:
@@ -89,7 +90,7 @@ class Attempts:
             call.attempts.pop()
             return LATE
         self._answers.note_problem(call, "unreachable")
-        self._parts.ledgers[call.pool].mark_down()
+        self._outages.note_unreachable(call.pool)
         return Miss(str(fault) or "no connection in time", backoff_s=_RECONNECT_S)
 
     async def _lose(self, passage: Passage, stream: StreamRelay, fault: Exception) -> None:

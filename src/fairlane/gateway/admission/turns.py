@@ -8,6 +8,7 @@ from fairlane.gateway.admission.passage import Passage
 from fairlane.gateway.admission.spending import reserve_budget
 from fairlane.gateway.admission.terms import terms_for
 from fairlane.gateway.ledger.pool.types import Ask
+from fairlane.gateway.ledger.store import StoreUnavailable
 from fairlane.policies.amounts import Envelope
 from fairlane.policies.notes import Note
 from fairlane.policies.refusals import Code, Refusal
@@ -111,7 +112,7 @@ class Turns:
         try:
             await self.wait(passage)
         except Refusal as refusal:
-            if refusal.code not in _NO_ROOM:
+            if refusal.code not in _NO_ROOM and not (spill and _is_not_granting(refusal)):
                 raise
             passage.ticket = None
             return False
@@ -140,3 +141,8 @@ class Turns:
             call.request_id, tenant, call.call_class, call.user, envelope, len(call.body), max_wait_s, note, spill
         )
         passage.ticket = self._parts.ledgers[call.pool].admit(ask)
+
+
+def _is_not_granting(refusal: Refusal) -> bool:
+    """The ledger's own word, as when it is new or recovering. A silent Redis is not waited for once for each pool."""
+    return refusal.code is Code.STORE_UNAVAILABLE and not isinstance(refusal, StoreUnavailable)
