@@ -21,11 +21,11 @@ def test_urls_are_read(url, locations, service, db):
 
 
 def test_redis_and_sentinel_have_their_own_logins_and_neither_is_shown():
-    address = parse_address("rediss+sentinel://app:hunter%2F2@a/quota?sentinel_password=swordfish&ssl_ca_certs=/ca")
+    address = parse_address("rediss+sentinel://app:hunter%2F2@a/quota?sentinel_password=swordfish+&ssl_ca_certs=/ca")
     assert (address.login.username, address.login.password) == ("app", "hunter/2")
-    assert (address.sentinel_login.username, address.sentinel_login.password) == (None, "swordfish")
+    assert (address.sentinel_login.username, address.sentinel_login.password) == (None, "swordfish+")
     assert address.login.tls["ssl_ca_certs"] == "/ca"
-    shown = f"{address} {address!r} {address.without_passwords('hunter/2 swordfish')}"
+    shown = f"{address} {address!r} {address.without_passwords('hunter/2 swordfish+')}"
     assert "hunter" not in shown
     assert "swordfish" not in shown
 

@@ -60,7 +60,7 @@ def parse_address(url: str) -> Address:
         raise BadRedisUrl("write / ? # @ in a password as %2F %3F %23 %40")
     credentials, _, hosts = authority.rpartition("@")
     username, _, password = map(unquote, credentials.partition(":"))
-    options = dict(parse_qsl(parts.query))
+    options = dict(parse_qsl(parts.query.replace("+", "%2B")))  # in a password, a plus is not a space
     if not options.keys() <= set(_OPTIONS):
         raise BadRedisUrl("its only options are " + ", ".join(_OPTIONS))
     locations, service, db = _target(scheme, hosts, parts)

@@ -7,6 +7,8 @@ from fairlane.gateway.ledger.store import Store
 
 OLDEST_VERSION = 7
 
+Topology = Literal["standalone", "sentinel", "cluster"]
+
 
 @dataclass(frozen=True, slots=True)
 class RedisFacts:
@@ -14,7 +16,7 @@ class RedisFacts:
 
     product: str
     version: str | None
-    topology: Literal["standalone", "sentinel", "cluster"]
+    topology: Topology
     appendonly: bool | None
     appendfsync: str | None
     eviction_policy: str | None
@@ -52,14 +54,16 @@ async def inspect_redis(store: Store) -> RedisFacts:
     return RedisFacts(
         product="Valkey" if "valkey_version" in info else "Redis",
         version=info.get("valkey_version") or info.get("redis_version"),
-        topology="sentinel"
-        if store.address.service
-        else "cluster"
-        if info.get("cluster_enabled") == "1"
-        else "standalone",
+        topology=_topology(store, info),
         appendonly=info["aof_enabled"] == "1" if "aof_enabled" in info else None,
         appendfsync=fsync[1].decode() if fsync else None,
         eviction_policy=info.get("maxmemory_policy"),
         max_memory_bytes=int(info["maxmemory"]) if "maxmemory" in info else None,
         is_replica=info.get("role") == "slave",
     )
+
+
+def _topology(store: Store, info: dict[str, str]) -> Topology:
+    if store.address.service:
+        return "sentinel"
+    return "cluster" if info.get("cluster_enabled") == "1" else "standalone"
