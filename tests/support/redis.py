@@ -17,6 +17,9 @@ from fairlane.gateway.ledger.scripts import Script
 from fairlane.gateway.ledger.store import Store
 from tests.support.waiting import PATIENCE_S
 
+# For a server that is killed. `everysec` would hold writes back in memory for as long as a slow disk is syncing.
+KEEPS_WRITES = ("--appendonly", "yes", "--appendfsync", "no")
+
 
 class RedisServer:
     """A server in a folder of its own. `url` is its Unix socket, which stays the same across restarts."""
@@ -68,7 +71,7 @@ class RedisServer:
             self.process.wait()
 
     def restart(self):
-        """SIGKILL and start again: it comes back empty unless it was started with `--appendonly yes`."""
+        """SIGKILL and start again: it comes back empty unless it was started with `KEEPS_WRITES`."""
         self.kill()
         self.start()
 
@@ -98,7 +101,7 @@ def inline_script(source):
 
 @pytest.fixture
 def start_redis():
-    """`start_redis("--appendonly", "yes")` gives a running RedisServer of the test's own."""
+    """`start_redis(*options)` gives a running RedisServer of the test's own."""
     servers = []
 
     def start(*options):

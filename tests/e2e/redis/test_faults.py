@@ -4,6 +4,7 @@ import pytest
 
 from tests.e2e.redis.quota import SLOTS, WAITING, chat_when_back, expect_quota_held, fill, is_on, small_policy
 from tests.support.fleet import code_of, policy_for
+from tests.support.redis import KEEPS_WRITES
 from tests.support.redis_setups import LossyProxy
 from tests.support.waiting import eventually
 
@@ -20,7 +21,7 @@ async def test_flushed_scripts_cost_nothing(start_fleet, provider, shared_redis)
 
 
 async def test_a_restart_with_its_data_costs_nothing(start_redis, start_fleet, provider):
-    server = start_redis("--appendonly", "yes")
+    server = start_redis(*KEEPS_WRITES)
     fleet = await start_fleet(small_policy(provider), replicas=2, redis_url=server.url)
     calls = await fill(fleet, provider)
     server.restart()
@@ -41,7 +42,7 @@ async def test_an_emptied_redis_is_told_again_of_calls_waiters_and_charges(start
 
 
 async def test_while_redis_is_down_running_calls_finish_and_new_ones_are_refused(start_redis, start_fleet, provider):
-    server = start_redis("--appendonly", "yes")
+    server = start_redis(*KEEPS_WRITES)
     fleet = await start_fleet(redis_url=server.url)
     provider.hold()
     running = fleet.start_chat("a", headers={"idempotency-key": "k"})

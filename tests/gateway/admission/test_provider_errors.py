@@ -6,6 +6,7 @@ import pytest
 from tests.support import provider_faults as faults
 from tests.support.fleet import MODEL, code_of, events_of, key_of, policy_for
 from tests.support.provider import KEY
+from tests.support.waiting import PATIENCE_S
 
 HELD = {"unknown_release_after": "1h", "grace": "1h"}
 
@@ -53,7 +54,7 @@ async def test_a_billing_error_is_relayed_once_and_for_all(provider, fleet):
 
 async def test_a_stock_sdk_reaches_a_failing_provider_three_times_in_all(provider, fleet):
     provider.always = faults.error(500, "server_error")
-    async with openai.AsyncOpenAI(base_url=fleet.base_url, api_key=key_of("a")) as sdk:
+    async with openai.AsyncOpenAI(base_url=fleet.base_url, api_key=key_of("a"), timeout=PATIENCE_S) as sdk:
         with pytest.raises(openai.InternalServerError):
             await sdk.chat.completions.create(model=MODEL, messages=[{"role": "user", "content": "hi"}])
     assert len(provider.calls) == 3

@@ -8,7 +8,7 @@ from fairlane.gateway.ledger.claims import Claim, Claims, StoredAnswer, answers,
 from fairlane.gateway.ledger.claims.types import CHANNEL, answer_key, claim_key
 from fairlane.gateway.ledger.store import Store, StoreUnavailable
 from fairlane.policies.schema import Replay
-from tests.support.redis import FakeClock
+from tests.support.redis import KEEPS_WRITES, FakeClock
 from tests.support.redis_setups import LossyProxy
 from tests.support.waiting import PATIENCE_S, eventually
 
@@ -210,7 +210,7 @@ async def test_a_lost_reply_neither_burns_a_name_nor_loses_an_answer(start_redis
 @pytest.mark.parametrize(("memory_bytes", "outcome"), [(1000, "answered"), (1, "not_kept")])
 async def test_an_answer_waits_in_bounded_memory_for_redis(start_redis, monkeypatch, memory_bytes, outcome):
     monkeypatch.setattr(answers, "MOST_UNSTORED_BYTES", memory_bytes)
-    server = start_redis("--appendonly", "yes")
+    server = start_redis(*KEEPS_WRITES)
     async with Store(server.url, PATIENCE_S) as store:
         claims = Claims(store)
         await send(claims, "a")

@@ -105,7 +105,7 @@ async def test_ctrl_c_leaves_it_running_until_its_owner_has_drained(tmp_path, ow
 
 
 async def test_a_server_that_dies_is_started_again(tmp_path):
-    async with PrivateRedis(tmp_path) as redis:
+    async with PrivateRedis(tmp_path, fsync="always") as redis:
         await command(redis.url, "SET", "kept", "yes")
         server = server_process(tmp_path)
         server.kill()
