@@ -99,14 +99,14 @@ def is_alive(process):
         return False
 
 
-async def test_on_a_terminal_it_draws_a_table_and_gives_the_cursor_back(start_demo):
+async def test_on_a_terminal_it_draws_a_table_until_a_hang_up_and_gives_the_cursor_back(start_demo):
     ours, theirs = pty.openpty()
     seen, loop = bytearray(), asyncio.get_running_loop()
     loop.add_reader(ours, lambda: seen.extend(os.read(ours, 65536)))
     try:
         demo = start_demo(theirs, TERM="xterm", COLUMNS="100", LINES="40", TTY_COMPATIBLE="1", TTY_INTERACTIVE="1")
         await eventually(lambda: b"Refused/s" in seen and b"429s from the provider" in seen)
-        demo.terminate()
+        demo.send_signal(signal.SIGHUP)
         await eventually(lambda: demo.poll() is not None and b"The provider accepted" in seen)
     finally:
         loop.remove_reader(ours)

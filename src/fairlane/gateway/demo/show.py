@@ -4,6 +4,8 @@ import asyncio
 import logging
 import math
 import os
+import signal
+import sys
 import time
 
 from fairlane.gateway.control.status_document import PoolFigures
@@ -17,11 +19,14 @@ from fairlane.gateway.server.settings import Settings
 from fairlane.gateway.server.signals import Signals, first_of
 
 _DRAW_EVERY_S = 1.0
-_READY_POLL_S = 0.02
+_POLL_S = 0.02
+_LAST_BOOKING_S = 2.0
 
 
 async def show(settings: Settings, seconds: float | None = None) -> None:
     signals = Signals()
+    if sys.stdout.isatty():  # the window has closed, and nobody could stop the flood later
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, signals.stopping.set)
     _quieten_logs()
     os.environ["no_proxy"] = "*"  # everything here is on loopback, which a company's proxy could not reach
     async with open_stage(settings) as stage:
@@ -36,6 +41,7 @@ async def show(settings: Settings, seconds: float | None = None) -> None:
         )
         elapsed_s = time.monotonic() - began
         await first_of(stage.replica.drain(), signals.hurried.wait())
+        await first_of(_until_booked(stage), asyncio.sleep(_LAST_BOOKING_S), signals.hurried.wait())
         if pool := await _read_pool(stage):
             conclude(stage, elapsed_s, pool)
 
@@ -47,7 +53,17 @@ def _quieten_logs() -> None:
 
 async def _until_ready(stage: Stage) -> None:
     while not stage.replica.runtime.core.ready:  # noqa: ASYNC110  (readiness has no event)
-        await asyncio.sleep(_READY_POLL_S)
+        await asyncio.sleep(_POLL_S)
+
+
+async def _until_booked(stage: Stage) -> None:
+    """Status lags a little, and the totals should agree with the provider's own."""
+    while (pool := await _read_pool(stage)) and not _has_booked(pool, stage.meter.accepted):  # noqa: ASYNC110
+        await asyncio.sleep(_POLL_S)
+
+
+def _has_booked(pool: PoolFigures, calls: int) -> bool:
+    return sum(pool["totals"][outcome] for outcome in ("completed", "failed", "unknown")) >= calls
 
 
 async def _keep_drawing(stage: Stage, began: float) -> None:
