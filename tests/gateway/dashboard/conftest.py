@@ -47,8 +47,10 @@ class Feed:
         self.status = None
         self.answering = asyncio.Event()
         self.answering.set()
+        self.held = False
 
     async def answer(self, _):
+        self.held = not self.answering.is_set()
         await self.answering.wait()
         return JSONResponse(self.status)
 

@@ -46,7 +46,7 @@ async def test_counts_become_rates_and_neither_a_silence_nor_a_reset_invents_one
         "#served li": ["flood8.0/s", "constructor2.0/s"],
         "#waits .figure": ["2 soldest", "≤2.5 sp95"],
         "#refusals li": ["queue_full19/s", "queue_timeout1.0/s"],
-        "#unknowns .figure": ["1oldest 40 s", "104throttled so far"],
+        "#unknowns .figure": ["1unknown, oldest 40 s", "104throttled"],
         "#unknowns li": ["unknown1", "throttled1.0/s"],
         "#jobs li": ["running0", "queued5", "not due0"],
     }
@@ -105,6 +105,8 @@ async def test_a_gateway_that_hangs_is_not_shown_as_live(feed, open_page):
     await expect(page.locator("#alerts")).to_contain_text("The Redis that holds jobs does not answer.")
 
     feed.answering.clear()
+    await eventually(lambda: feed.held)
+    await page.evaluate("() => { const now = Date.now; Date.now = () => now() + 60_000; }")
     await expect(page.locator("#outage")).to_contain_text(re.compile(r"The figures below are from \d\d:\d\d:\d\d"))
     await expect(page.locator("main")).to_have_css("filter", "grayscale(1)")
     await expect(page).to_have_title("Not live · Fairlane")

@@ -20,8 +20,8 @@ export function drawUnknowns({ pool, points }) {
     }));
   const ageS = pool.oldest_unknown_s;
   const lead = [
-    figure(count(pool.slots.unknown), ageS ? `oldest ${duration(ageS)}` : "unknown", ageS ? "warn" : null),
-    figure(count(pool.totals.provider_errors.throttled ?? 0), "throttled so far"),
+    figure(count(pool.slots.unknown), ageS ? `unknown, oldest ${duration(ageS)}` : "unknown", ageS ? "warn" : null),
+    figure(count(pool.totals.provider_errors.throttled ?? 0), "throttled"),
   ];
   draw(lead, {
     points,

@@ -4,7 +4,7 @@ import { KEPT_S } from "../data/history.js";
 import { el, named, show, svg } from "./dom.js";
 import { clock } from "./format.js";
 
-const SHORTEST_SPAN_S = 60;
+const SHORTEST_SPAN_S = 20; // a page that has just opened soon fills its charts
 const MARGIN = { top: 0.6, right: 0.3, bottom: 1.7, left: 3.9 }; // in ems
 
 // A chart is {points, series, scale(highest), format(value), stacked?, empty?}.
@@ -20,7 +20,7 @@ export function chartCard(id) {
     const pointed = pointerX === null ? null : nearest(chart.points, (point) => frame.x(point.at) - pointerX);
     // The first layer is drawn last, so that the edge of an empty layer does not cover the one below it.
     const shapes = layers.reverse().flatMap((layer) => layerShapes(layer, frame, chart.stacked));
-    const picture = [axes(frame, chart), shapes, pointed && cursor(frame, pointed)].flat();
+    const picture = layers.length ? [axes(frame, chart), shapes, pointed && cursor(frame, pointed)].flat() : [];
     show(
       plot,
       svg("svg", { role: "img", "aria-label": plot.parentNode.querySelector("h2").textContent }, picture),

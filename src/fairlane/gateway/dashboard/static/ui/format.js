@@ -2,6 +2,11 @@
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const PERIODS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["min", 60],
+];
 const UNITS = [
   ["d", 86400],
   ["h", 3600],
@@ -24,6 +29,6 @@ export function duration(seconds) {
 
 // As the policy file spells it: `min`, `10s`.
 export function period(seconds) {
-  const [unit, unitS] = UNITS.find(([, each]) => seconds % each === 0) ?? ["s", 1];
+  const [unit, unitS] = PERIODS.find(([, each]) => seconds % each === 0) ?? ["s", 1];
   return seconds === unitS ? unit : `${seconds / unitS}${unit}`;
 }
