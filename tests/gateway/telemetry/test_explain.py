@@ -1,4 +1,5 @@
 import json
+import re
 
 from fairlane.gateway.admission.call import new_request_id
 from tests.support import provider_faults as faults
@@ -14,8 +15,9 @@ async def test_another_replica_explains_a_call_with_its_attempts(start_fleet, pr
     assert (call["envelope"]["output_tokens"], call["usage"]["output_tokens"]) == (20, 4)
 
     printed = await fleet.cli("explain", answer.headers["x-request-id"])
-    for words in ("completed.", "tenant a", "+ 20 output", "Attempt 1", "throttled", "14 tokens = 10 input + 4 output"):
+    for words in ("completed.", "tenant a", "+ 20 output", "14 tokens = 10 input + 4 output"):
         assert words in printed.stdout
+    assert re.search(r"Attempt 1 +sent to pool main at .+, status 429 after .+, throttled", printed.stdout)
     assert json.loads((await fleet.cli("explain", answer.headers["x-request-id"], "--json")).stdout) == call
 
 

@@ -86,7 +86,7 @@ async def test_callers_cannot_create_label_values(start_fleet, provider):
 
 async def test_metrics_say_that_redis_is_away_and_give_no_old_figures(start_fleet, start_redis):
     redis = start_redis()
-    fleet = await start_fleet(redis_url=redis.url, redis_timeout_s=1.5)
+    fleet = await start_fleet(redis_url=redis.url)
 
     async def store_up(wanted):
         samples = await scrape(fleet)
@@ -96,3 +96,5 @@ async def test_metrics_say_that_redis_is_away_and_give_no_old_figures(start_flee
     redis.kill()
     samples = await eventually(lambda: store_up(0))
     assert {name for name, _ in samples} == {"fairlane_store_up", "fairlane_ready", "fairlane_build_info"}
+    redis.start()
+    await eventually(lambda: store_up(1))

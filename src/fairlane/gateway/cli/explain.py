@@ -58,10 +58,14 @@ def _way(call: Any) -> Iterator[Row]:
         yield "Waited", at_least + _time(call["wait_ms"])
     yield "Bound by", call.get("bound_by", "")
     for number, attempt in enumerate(call.get("attempts", []), start=1):
-        sent = f"sent to pool {attempt['pool']} at {_time(attempt['sent_ms'])}"
-        answer = "status" in attempt and f"{attempt['status']} after {_time(attempt['first_byte_ms'])}"
-        lasted = "duration_ms" in attempt and f"ended after {_time(attempt['duration_ms'])}"
-        yield f"Attempt {number}", _join(sent, answer, attempt.get("problem"), lasted)
+        yield f"Attempt {number}", _attempt(attempt)
+
+
+def _attempt(attempt: Any) -> str:
+    sent = f"sent to pool {attempt['pool']} at {_time(attempt['sent_ms'])}"
+    began, ended = (name in attempt and _time(attempt[name]) for name in ("first_byte_ms", "duration_ms"))
+    answer = "status" in attempt and f"status {attempt['status']} after {began}"
+    return _join(sent, answer, attempt.get("problem"), ended not in (False, began) and f"ended after {ended}")
 
 
 def _ending(call: Any) -> Iterator[Row]:
