@@ -4,7 +4,9 @@ import asyncio
 import copy
 from collections import Counter, defaultdict
 
-from tests.support.fleet import policy_for
+import aiohttp
+
+from tests.support.fleet import auth, chat_body, policy_for
 from tests.support.provider import KEY
 from tests.support.waiting import eventually
 
@@ -21,11 +23,14 @@ class Load:
 
     async def _call(self, tenant):
         answers = self.statuses[tenant]
-        while self._going:
-            answer = await self._fleet.chat(tenant, replica=len(answers) % 2, stream=len(answers) % 3 == 0)
-            answers.append(answer.status_code)
-            if answer.is_error:
-                await asyncio.sleep(0.2)
+        async with aiohttp.ClientSession(headers=auth(tenant)) as http:  # httpx would cost more than both replicas
+            while self._going:
+                url = f"{self._fleet.replicas[len(answers) % 2].url}/v1/chat/completions"
+                async with http.post(url, json=chat_body(stream=len(answers) % 3 == 0)) as answer:
+                    await answer.read()
+                answers.append(answer.status)
+                if not answer.ok:
+                    await asyncio.sleep(0.05)
 
     async def everyone_is_answered_again(self):
         before = {tenant: len(self.statuses[tenant]) for tenant in TENANTS}

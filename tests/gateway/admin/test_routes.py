@@ -2,6 +2,7 @@
 
 import pytest
 
+from fairlane.gateway.control.status import Status
 from tests.support import provider_faults as faults
 from tests.support.fleet import MODEL, auth, code_of, policy_for
 from tests.support.waiting import eventually
@@ -33,6 +34,19 @@ async def test_status_has_the_contracts_shape_for_the_whole_fleet(start_fleet, p
     assert (pool["starved"], pool["summary"].startswith("Starved: b ")) == (["b"], True)
     assert "slots bind: 1 of 1 are taken and 1 call waits" in pool["summary"]
     provider.release()
+
+
+async def test_a_slow_section_does_not_make_the_pools_figures_old(fleet):
+    core = fleet.replicas[0].core
+
+    async def outlasts_a_call():
+        await fleet.chat("a")
+        return "done"
+
+    status = Status(core.control, core.ledgers)
+    status.add_section("slow", outlasts_a_call)
+    document = await status.read()
+    assert (document["slow"], document["pools"]["main"]["totals"]["admitted"]) == ("done", 1)
 
 
 async def test_every_route_is_guarded(start_fleet):

@@ -41,6 +41,8 @@ class Status:
         return await asyncio.shield(self._reading)
 
     async def _read(self) -> StatusDocument:
+        # These come first: one whose own Redis is slow must not make the pools' figures old.
+        sections = {name: await read() for name, read in self._sections.items()}
         replicas = await self._control.fleet.replicas()
         policy, shared = self._control.policy, self._control.rollout.shared
         digest = shared.digest if shared else policy.digest
@@ -56,9 +58,7 @@ class Status:
             wait_buckets_s=list(WAIT_BUCKETS_S),
             pools=dict(zip(policy.pools, pools, strict=True)),
         )
-        for name, read in self._sections.items():
-            cast(dict[str, object], document)[name] = await read()
-        return document
+        return cast(StatusDocument, document | sections)
 
     async def _read_pool(self, policy: Policy, pool: Pool) -> PoolFigures:
         ledger = self._ledgers[pool.name]
