@@ -1,14 +1,28 @@
+import importlib
 import os
+import pkgutil
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import fairlane
+
 pytest_plugins = [f"tests.support.{name}" for name in ("shared", "redis", "provider", "fleet")]
 
-settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("seeded")
+
+def pytest_configure(config):
+    """Property tests draw the same examples every time, unless `--hypothesis-seed` asks for others."""
+    is_fixed = config.getoption("hypothesis_seed") is None
+    settings.register_profile(
+        "seeded", derandomize=is_fixed, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    )
+    settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Hypothesis also draws constants from the modules loaded so far, which must not depend on the tests' order."""
+    for module in pkgutil.walk_packages(fairlane.__path__, "fairlane."):
+        importlib.import_module(module.name)
 
 
 @pytest.fixture(autouse=True)
