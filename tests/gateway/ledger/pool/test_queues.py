@@ -93,6 +93,21 @@ def test_a_call_that_may_spill_runs_now_or_leaves_no_trace(rig):
     assert ledger.admit(name="second").stage is Stage.QUEUED
 
 
+def test_a_call_that_spilled_keeps_its_wait_for_a_second_attempt(rig):
+    ledger = rig({"slots": 1})
+    ticket = ledger.admit(spill=True)
+    ledger.advance(1)
+    ticket.requeue(sent=True, retry=True)
+    ledger.sync()
+    assert ticket.stage is Stage.RUNNING
+
+
+def test_a_long_wait_is_named_in_plain_digits(rig):
+    ledger = rig({"requests": "1/day"})
+    ledger.admit()
+    assert "its wait of 1,800 s" in ledger.admit(max_wait_s=1800).refusal.message
+
+
 def test_an_operation_may_ask_again_after_withdrawing(rig):
     ledger = rig({"slots": 1})
     ledger.admit(name="same").abandon(LEFT)

@@ -18,9 +18,9 @@ _UNITS = {"queued_calls": "queued calls", "queued_bytes": "queued bytes"}
 _MESSAGES = {
     Code.QUEUE_FULL: "The queue of class {call_class!r} is full: it has reached {limit}. "
     "Retry after the time given, or send fewer calls at once.",
-    Code.WAIT_TOO_LONG: "This call could not start within its wait of {wait_s:.3g} s: it is held by {limit}. "
+    Code.WAIT_TOO_LONG: "This call could not start within its wait of {wait_s:,g} s: it is held by {limit}. "
     "Retry after the time given, or allow a longer wait.",
-    Code.QUEUE_TIMEOUT: "This call's turn did not come within its wait of {wait_s:.3g} s: it was held by {limit}. "
+    Code.QUEUE_TIMEOUT: "This call's turn did not come within its wait of {wait_s:,g} s: it was held by {limit}. "
     "It was not sent. Retry after the time given, or allow a longer wait.",
     Code.STORE_UNAVAILABLE: "Nothing new is admitted because of {limit}. Try again shortly.",
     Code.PROVIDER_UNAVAILABLE: "The provider did not run this call, and {limit} is spent. Try again shortly.",

@@ -94,7 +94,7 @@ function transitions.admit(id, tenant, class, user, envelope, body_bytes, max_wa
   count(path.lane, 'admitted', 1)
   records.put(TICKETS, id, ticket)
   if not obstacle then
-    ticket.cannot_wait = max_wait_s <= 0 or nil
+    ticket.deadline, ticket.cannot_wait = now + max_wait_s, max_wait_s <= 0 or nil -- it may have to queue again
     return run_now(path, ticket)
   end
   tickets.enqueue(path, ticket)
