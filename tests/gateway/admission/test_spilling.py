@@ -2,8 +2,12 @@ import json
 
 import pytest
 
+from fairlane.gateway.ledger.keyspace import fleet_key
+from fairlane.gateway.ledger.pool import ledgers
+from fairlane.gateway.ledger.pool.tickets import Ticket
 from tests.support import provider_faults as faults
 from tests.support.fleet import MODEL, code_of, policy_for, pool_for
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -90,3 +94,34 @@ async def test_a_follow_up_stays_with_the_pool_that_began_it(provider, spare, st
     reference = {"previous_response_id": "resp_1", "input": "more"} if by.startswith("prev") else {"input": [thought]}
     assert (await fleet.post("/v1/responses", {"model": MODEL, **reference})).status_code == 200
     assert (len(provider.calls), len(spare.calls)) == (1, 2)
+
+
+async def test_a_pool_that_is_not_granting_yet_fails_no_call_that_can_wait(provider, start_fleet, store):
+    policy = policy_for(provider, limits={"slots": 1})
+    fleet = await start_fleet(policy)
+    provider.hold()
+    fleet.start_chat("b")
+    await provider.arrived(1)
+    assert await store.command("DEL", fleet_key("brand-new"))  # so a pool that is added waits for declarations
+    policy["pools"]["new"] = provider.pool(priority=-1, limits={"slots": 1})
+    fleet.write_policy(policy)
+    await fleet.replicas[0].reload()
+    call = fleet.start_chat()
+    await eventually(lambda: call.done() or len(provider.calls) == 2)
+    provider.release()
+    assert (await call).status_code == 200
+
+
+async def test_a_call_that_missed_its_send_by_time_keeps_its_wait(provider, start_fleet, two_pools, monkeypatch):
+    fleet, may_send, is_late = await start_fleet(two_pools()), Ticket.may_send, [True]
+    monkeypatch.setattr(Ticket, "may_send", lambda ticket: not (is_late and is_late.pop()) and may_send(ticket))
+    assert ((await fleet.chat()).status_code, is_late, len(provider.calls)) == (200, [], 1)
+    await fleet.expect_books("a", "main", offered=1, completed=1)
+
+
+async def test_a_pool_that_gives_only_bad_gateways_is_passed_over(provider, spare, start_fleet, two_pools, monkeypatch):
+    monkeypatch.setattr(ledgers, "_DOWN_S", 3600)
+    fleet, bad = await start_fleet(two_pools(slots=10)), faults.raw("<html>", 502)
+    provider.script(bad, bad, None, bad, bad, bad)
+    assert [(await fleet.chat()).status_code for _ in range(7)] == [502, 502, 200, 502, 502, 502, 200]
+    assert (len(provider.calls), len(spare.calls)) == (6, 1)
