@@ -36,6 +36,17 @@ def _environment(extra):
     return {**os.environ, **PLAIN_TERMINAL, **{name: str(value) for name, value in extra.items()}}
 
 
+def have_ended(processes):
+    return not any(_command_of(process) for process in processes)  # one that waits to be reaped has no command
+
+
+def _command_of(process):
+    try:
+        return " ".join(process.cmdline())
+    except psutil.NoSuchProcess:
+        return ""
+
+
 class InProcessReplica:
     """`core` is its Core, for tests that look inside."""
 
@@ -111,6 +122,9 @@ class ProcessReplica:
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
+
+    def workers(self):
+        return [process for process in self.descendants() if "fairlane.gateway.server.worker" in _command_of(process)]
 
     def signal(self, number):
         """To the first process only, as `kill` would."""

@@ -6,31 +6,16 @@ import signal
 import subprocess
 
 import httpx
-import psutil
 import pytest
 
 from fairlane.gateway.ledger.pool.clock import Clock
 from fairlane.gateway.ledger.pool.status import read_status
+from fairlane.gateway.server import listener
 from tests.support.fleet import MODEL, code_of, policy_for
-from tests.support.replicas import COMMAND, run_cli
+from tests.support.replicas import COMMAND, have_ended, run_cli
 from tests.support.waiting import eventually
 
 ANY_PORTS = ("--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0")
-
-
-def workers_of(replica):
-    return [process for process in replica.descendants() if "fairlane.gateway.server.worker" in command_of(process)]
-
-
-def command_of(process):
-    try:
-        return " ".join(process.cmdline())
-    except psutil.NoSuchProcess:
-        return ""
-
-
-def have_ended(processes):
-    return not any(command_of(process) for process in processes)  # one that waits to be reaped has no command
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -44,11 +29,9 @@ async def test_sigterm_turns_waiters_away_and_lets_running_calls_end(start_fleet
     waiting = fleet.start_chat()
     await fleet.expect_books("a", running=2, queued=1)
 
-    if workers == 1:
-        leaving.signal(signal.SIGTERM)
-    else:
-        os.killpg(leaving.process.pid, signal.SIGTERM)  # as a service manager does: it must count once
+    leaving.signal(signal.SIGTERM)
     refused = await waiting
+    os.killpg(leaving.process.pid, signal.SIGTERM)  # again, as under `timeout`: it must count once
     assert (refused.status_code, code_of(refused), "retry-after" in refused.headers) == (503, "shutting_down", True)
     provider.release()
 
@@ -59,7 +42,7 @@ async def test_sigterm_turns_waiters_away_and_lets_running_calls_end(start_fleet
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-async def test_a_second_signal_stops_at_once(start_fleet, provider, workers):
+async def test_a_second_ctrl_c_stops_at_once(start_fleet, provider, workers):
     fleet = await start_fleet(processes=True, workers=workers)
     (replica,) = fleet.replicas
     provider.hold()
@@ -67,7 +50,7 @@ async def test_a_second_signal_stops_at_once(start_fleet, provider, workers):
     await provider.arrived(1)
 
     replica.signal(signal.SIGINT)
-    await eventually(lambda: "Signal again" in replica.output)
+    await eventually(lambda: "stops at once" in replica.output)
     replica.signal(signal.SIGINT)
 
     await replica.exited()
@@ -77,7 +60,8 @@ async def test_a_second_signal_stops_at_once(start_fleet, provider, workers):
     assert "Traceback" not in replica.output
 
 
-async def test_the_drain_time_bounds_the_wait_and_the_cut_call_stays_unknown(start_fleet, provider):
+async def test_the_drain_time_bounds_the_wait_and_the_cut_call_stays_unknown(start_fleet, provider, monkeypatch):
+    monkeypatch.setattr(listener, "FLUSH_S", 0)
     fleet = await start_fleet(policy_for(provider, drain="1s", pool={"unknown_release_after": "1h"}), replicas=2)
     provider.hold()
     fleet.start_chat()
@@ -92,33 +76,6 @@ async def test_it_serves_in_a_bare_container(start_fleet, monkeypatch, tmp_path)
     fleet = await start_fleet(processes=True, data_dir=tmp_path / "file" / "unwritable")
     assert (await fleet.chat()).status_code == 200
     assert sorted(path.suffix for path in fleet.folder.iterdir()) == [".log", ".yaml"]
-
-
-async def test_sighup_reaches_every_worker_and_a_bad_file_changes_nothing(start_fleet):
-    fleet = await start_fleet(processes=True, workers=2)
-    (replica,) = fleet.replicas
-    fleet.write_policy("not a policy")
-    await eventually(lambda: replica.output.count("did not load") == 2)  # each saw the change, and says so once
-
-    replica.signal(signal.SIGHUP)
-    await eventually(lambda: replica.output.count("did not load") == 4)
-    assert (await fleet.chat()).status_code == 200
-
-
-async def test_a_dead_worker_is_replaced_and_workers_die_with_their_parent(start_fleet):
-    fleet = await start_fleet(processes=True, workers=2)
-    (replica,) = fleet.replicas
-    first = workers_of(replica)
-    assert len(first) == 2
-
-    for worker in first:
-        worker.kill()
-    await eventually(lambda: have_ended(first) and len(workers_of(replica)) == 2)
-    assert (await fleet.chat(headers={"connection": "close"})).status_code == 200
-
-    second = workers_of(replica)
-    replica.signal(signal.SIGKILL)
-    await eventually(lambda: have_ended(second))
 
 
 async def test_the_private_redis_keeps_the_books_and_stops_with_its_owner(start_fleet):

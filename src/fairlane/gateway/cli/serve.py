@@ -38,7 +38,7 @@ def serve(
     """Run the gateway.
 
     Each option has a variable too: FAIRLANE_REDIS_URL for --redis-url, and so on.
-    SIGHUP reloads the policy. SIGTERM or Ctrl-C lets running calls end; a second one stops at once.
+    SIGHUP reloads the policy. SIGTERM or Ctrl-C lets running calls end; Ctrl-C after that stops at once.
     """
     flags = dict(locals())
     from fairlane.gateway.server import serving

@@ -13,17 +13,20 @@ CLEAN_UP_S = 10.0  # how long stopping at once may take before the process simpl
 
 
 class Signals:
-    """SIGHUP reloads. The first SIGTERM or SIGINT drains, and the second stops at once."""
+    """SIGHUP reloads. SIGTERM or SIGINT drains, and a SIGINT during the drain stops at once.
 
-    def __init__(self, *, second_signal_hurries: bool = True) -> None:
+    A second SIGTERM does not: `make` and `timeout` pass on a signal that their process group has already had.
+    """
+
+    def __init__(self, *, may_be_hurried: bool = True) -> None:
         self.stopping = asyncio.Event()
         self.hurried = asyncio.Event()
         self._reload_wanted = asyncio.Event()
-        self._second_signal_hurries = second_signal_hurries
+        self._may_be_hurried = may_be_hurried
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGHUP, self._reload_wanted.set)
         loop.add_signal_handler(signal.SIGTERM, self._stop)
-        loop.add_signal_handler(signal.SIGINT, self._stop)
+        loop.add_signal_handler(signal.SIGINT, self._interrupt)
 
     def hurry(self) -> None:
         self.stopping.set()
@@ -42,10 +45,14 @@ class Signals:
     def _stop(self) -> None:
         if not self.stopping.is_set():
             self.stopping.set()
-            if self._second_signal_hurries:
-                log.info("Stopping once running calls have ended. Signal again to stop at once.")
-        elif self._second_signal_hurries:
+            if self._may_be_hurried:
+                log.info("Stopping once running calls have ended. Ctrl-C or SIGINT now stops at once.")
+
+    def _interrupt(self) -> None:
+        if self.stopping.is_set() and self._may_be_hurried:
             self.hurry()
+        else:
+            self._stop()
 
 
 async def first_of(*works: Coroutine[Any, Any, object]) -> None:

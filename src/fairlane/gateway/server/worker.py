@@ -17,7 +17,7 @@ from fairlane.policies.parsing import PolicyError
 
 async def _work(settings: Settings, orders: Orders, lifeline: socket.socket) -> None:
     # A terminal or a service manager signals the whole group, and the parent passes the same signal on.
-    signals = Signals(second_signal_hurries=False)
+    signals = Signals(may_be_hurried=False)
     loop = asyncio.get_running_loop()
 
     def orphaned() -> None:
@@ -32,12 +32,12 @@ async def _work(settings: Settings, orders: Orders, lifeline: socket.socket) -> 
 def main() -> None:
     lifeline = socket.socket(fileno=sys.stdin.fileno())
     lifeline.setblocking(True)
-    orders = msgspec.json.decode(lifeline.makefile("rb").readline(), type=Orders)
     try:
+        orders = msgspec.json.decode(lifeline.makefile("rb").readline(), type=Orders)
         run(lambda settings: _work(settings, orders, lifeline), Settings.model_validate_json(orders.settings_json))
     except PolicyError as error:
         sys.exit(str(error))
-    except BrokenPipeError:
+    except (ConnectionError, msgspec.DecodeError):
         sys.exit("The gateway stopped while this worker was starting.")
 
 
