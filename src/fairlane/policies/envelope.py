@@ -32,6 +32,8 @@ class Demand:
 def envelope_for(demand: Demand, pool: Pool, tenant: Tenant) -> Envelope:
     """Raises `request_too_large` if what is firm in the demand exceeds a limit of the pool, the tenant or its users."""
     _set_output(demand, pool, tenant)
+    if not demand.firm_input:  # a call that cost nothing would take no turn
+        demand.firm_input, demand.rough_input = 1, max(0, demand.rough_input - 1)
     if tenant.mode == "enforce":
         if refusal := over_tenants_maximum(demand, tenant):
             raise refusal
@@ -39,7 +41,7 @@ def envelope_for(demand: Demand, pool: Pool, tenant: Tenant) -> Envelope:
         if tenant.users:
             _fit(demand, tenant.users.limits, "user", pool, tenant)
     _fit(demand, pool.limits, "pool", pool, tenant)
-    input_tokens = max(1, demand.firm_input + demand.rough_input)  # a call that cost nothing would take no turn
+    input_tokens = demand.firm_input + demand.rough_input
     return Envelope(input_tokens, demand.output, demand.rough_input > 0, demand.output_is_assumed)
 
 

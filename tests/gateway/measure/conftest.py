@@ -17,3 +17,13 @@ def measure(tokenizer):
         return await tokenizer.envelope(await read(body, endpoint), via or route(), of or tenant())
 
     return measure
+
+
+@pytest.fixture
+def count_text(measure):
+    """The input of an embeddings call is counted as it stands, with nothing added."""
+
+    async def count_text(model, text):
+        return (await measure({"input": text}, Endpoint.EMBEDDINGS, route(model))).input_tokens
+
+    return count_text

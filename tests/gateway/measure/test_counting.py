@@ -36,8 +36,8 @@ def tokens(*texts, vocabulary="o200k_base"):
         ("gpt-6-astra", "お誕生日おめでとう", 8),
     ],
 )
-async def test_published_counts_of_text(tokenizer, model, text, expected):
-    assert await tokenizer.count_text(model, text) == expected
+async def test_published_counts_of_text(count_text, model, text, expected):
+    assert await count_text(model, text) == expected
 
 
 async def test_messages_follow_the_cookbook(measure):

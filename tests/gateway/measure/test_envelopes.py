@@ -60,6 +60,12 @@ async def test_rough_input_shrinks_and_never_gets_a_call_refused(measure):
     assert (await measure(body, via=route(limits=per_minute(input_tokens=300)))).input_tokens == 300
 
 
+async def test_the_one_token_that_an_empty_prompt_costs_is_inside_the_limit(measure):
+    via = route(provider="llamacpp", limits=per_minute(tokens=1000))
+    assert await measure({"prompt": ""}, Endpoint.COMPLETIONS, via) == Envelope(1, 999, False, True)
+    await too_large(measure({"prompt": "", "max_tokens": 1000}, Endpoint.COMPLETIONS, via))
+
+
 async def test_an_estimate_by_characters_is_rough(measure):
     via = route(provider="openai", limits=per_minute(tokens=200))
     assert await measure(chat(" international" * 100, max_tokens=10), via=via) == Envelope(190, 10, True, False)

@@ -31,10 +31,10 @@ def counted(monkeypatch):
 
 
 @pytest.mark.parametrize(("model", "vocabulary"), [("gpt-4o", "o200k_base"), ("gpt-4", "cl100k_base")])
-async def test_chunks_count_the_same_as_the_whole(tokenizer, monkeypatch, model, vocabulary):
+async def test_chunks_count_the_same_as_the_whole(count_text, monkeypatch, model, vocabulary):
     monkeypatch.setattr(text, "CHUNK_CHARACTERS", 600)
     whole = prose(1, 200_000)
-    assert await tokenizer.count_text(model, whole) == len(tiktoken.get_encoding(vocabulary).encode_ordinary(whole))
+    assert await count_text(model, whole) == len(tiktoken.get_encoding(vocabulary).encode_ordinary(whole))
 
 
 async def test_a_small_body_is_measured_without_suspending(measure, counted):
@@ -108,5 +108,4 @@ async def test_without_a_vocabulary_it_estimates_roughly_and_warns_once(tmp_path
         request = await read(chat("世" * 299 + "\ud83d", max_tokens=10))
         assert await tokenizer.envelope(request, route(), tenant()) == Envelope(6 + 302, 10, True, False)
         assert (await tokenizer.envelope(request, route(limits=per_minute(tokens=100)), tenant())).tokens == 100
-        assert await tokenizer.count_text("gpt-4o", "a" * 30) == 10
-    assert ["No vocabulary" in record.message for record in caplog.records] == [True]
+    assert caplog.text.count("No vocabulary") == 1

@@ -13,7 +13,7 @@ from fairlane.gateway.measure.request import Request
 from fairlane.gateway.measure.text import CHUNK_CHARACTERS, TextCounter, chunks
 from fairlane.gateway.measure.vocabularies import OLDER, VOCABULARIES, load_vocabularies, vocabulary_name
 from fairlane.policies.amounts import Envelope
-from fairlane.policies.counting import Tally, tokens_for_bytes
+from fairlane.policies.counting import Tally
 from fairlane.policies.endpoints import Endpoint
 from fairlane.policies.envelope import Demand, envelope_for, over_tenants_maximum
 from fairlane.policies.prompts import Piece, pieces_of
@@ -60,20 +60,13 @@ class Tokenizer:
             request.would_be_refused = over_tenants_maximum(demand, tenant) is not None
         return envelope_for(demand, route.pool, tenant)
 
-    async def count_text(self, model: str, text: str) -> int:
-        """The tokens of plain text, such as an answer that came without its usage."""
-        tally = Tally()
-        await self._add_up([text], tally, vocabulary_name(model), "", None)
-        return tally.text_tokens + tokens_for_bytes(tally.uncounted_bytes)
-
-    async def _add_up(self, pieces: Iterable[Piece], tally: Tally, name: str, tenant: str, route: Route | None) -> None:
+    async def _add_up(self, pieces: Iterable[Piece], tally: Tally, name: str, tenant: str, route: Route) -> None:
         batch = _Batch(self._counters.get(name), tally, tenant)
         pacer = Pacer()
         for seen, piece in enumerate(pieces, 1):
             if isinstance(piece, int):
                 tally.firm += piece
             elif not isinstance(piece, str):
-                assert route is not None
                 tally.add_media(piece, route)
                 await self._make_way(batch, pacer)
             elif len(piece) <= CHUNK_CHARACTERS:
