@@ -33,8 +33,10 @@ def test_a_body_keeps_its_bytes(body):
         (b'{"body": ' + b"[" * 100_000, "nested too deeply"),
         (b"// the first ten", "does not begin with"),
         (b'{"custom_id": "a", "body": {}}\r{"custom_id": "b", "body": {}}', "LF or CRLF"),
+        (b'{"custom_id": "a", "body": {"temperature": NaN}}', "no NaN or Infinity"),
+        (b'{"custom_id": "a", "body": {"temperature": -Infinity}}', "no NaN or Infinity"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_bad_line_says_what_is_wrong(line, words):
     with pytest.raises(Refusal, match=words):

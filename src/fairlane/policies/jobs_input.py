@@ -33,10 +33,11 @@ def invalid(message: str, param: str | None = None) -> Refusal:
 
 
 def read_settings(raw: bytes | bytearray, shape: type[T]) -> T:
+    text = raw.removeprefix(codecs.BOM_UTF8)
     try:
-        return msgspec.json.decode(raw.removeprefix(codecs.BOM_UTF8), type=shape)
+        return msgspec.json.decode(text, type=shape)
     except _NOT_JSON as error:
-        raise _explained(error) from None
+        raise _explained(error, text) from None
 
 
 def unwrap(raw: bytes, shape: type[T]) -> tuple[T, bytes]:
@@ -95,12 +96,15 @@ def _masked(raw: bytes) -> bytes:
     return _SURROGATE_ESCAPE.sub(rb"\\u00", raw)
 
 
-def _explained(error: Exception) -> Refusal:
+def _explained(error: Exception, text: bytes | bytearray) -> Refusal:
     if isinstance(error, RecursionError):
         return invalid("The JSON is nested too deeply.")
     if isinstance(error, UnicodeError) or "Invalid UTF-8" in str(error):
         return invalid("The text is not UTF-8. Save it as UTF-8.")
     if not isinstance(error, msgspec.ValidationError):
+        place = re.search(r"\(byte (\d+)\)", str(error))
+        if place and text.startswith((b"NaN", b"Infinity"), int(place[1])):
+            return invalid(f"JSON has no NaN or Infinity (byte {place[1]}). Write a number or null.")
         return invalid(f"It is not one whole JSON object: {str(error).removeprefix('JSON is malformed: ')}.")
     if "unknown field `priority`" in str(error):
         return invalid("Jobs have no priority. To make one urgent, give it a short `start_within`.", "priority")

@@ -80,7 +80,8 @@ async def test_a_bad_order_is_refused_by_field_and_nothing_is_stored(start_fleet
     for content in (b"", b"[]", b'{"endpoint": ', b"\xff\xfe"):
         assert code_of(await fleet.request("POST", JOBS, content=content)) == "invalid_request"
     assert code_of(await fleet.get(f"{JOBS}?status=done")) == "invalid_request"
-    assert (await fleet.get(JOBS)).json()["data"] == []
+    nothing = (await fleet.get(JOBS)).json()
+    assert nothing["data"] == (await fleet.get(f"{JOBS}?after={nothing['last_id']}")).json()["data"] == []
 
 
 async def test_listings_go_by_status_and_page_newest_first(fleet):

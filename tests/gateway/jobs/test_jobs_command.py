@@ -1,6 +1,11 @@
 import asyncio
 import json
+import os
 
+import pytest
+from typer.testing import CliRunner
+
+from fairlane.gateway.cli.main import app
 from tests.support import provider_faults as faults
 from tests.support.fleet import key_of
 from tests.support.jobs import batch_input, batch_line, expect_job, prompts_of, submit
@@ -61,3 +66,22 @@ async def test_requeue_goes_on_past_a_job_that_it_cannot_requeue(fleet, provider
     ran = await as_tenant(fleet, "requeue", done, dead)
     assert (ran.returncode, f"{done}: The job is completed" in ran.stderr) == (1, True), ran
     await expect_job(fleet, dead, status="completed")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["get", ""], "The ID is empty"),
+        (["list", "--status", "\udcff"], "not valid UTF-8"),
+        (["run", "pipe"], "not an ordinary file"),
+        (["run", "work.jsonl", "--output", "absent/answers"], "no folder absent"),
+        (["run", "work.jsonl", "--output", "work.jsonl"], "three different files"),
+    ],
+)
+def test_bad_arguments_are_named_before_anything_is_sent(tmp_path, monkeypatch, arguments, words):
+    monkeypatch.chdir(tmp_path)
+    os.mkfifo("pipe")
+    (tmp_path / "work.jsonl").write_bytes(batch_input(1))
+    env = {"FAIRLANE_URL": "http://127.0.0.1:9", "FAIRLANE_API_KEY": key_of("a")}
+    ran = CliRunner().invoke(app, ["jobs", *arguments], env=env)
+    assert (ran.exit_code, words in ran.stderr) == (1, True), ran.output

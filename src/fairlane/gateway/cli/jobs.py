@@ -113,7 +113,7 @@ def result(
     as_json: Annotated[bool, typer.Option("--json", help="The answer is JSON with or without this.")] = False,
 ) -> None:
     """Print the provider's answer to a job. It needs the tenant's key, and exits with 1 if the answer is an error."""
-    gateway, path = AsTenant(url), f"jobs/{segment(job_id)}"
+    gateway, path = AsTenant(url), _path_of(job_id)
     while wait and gateway.ask("GET", path, wait=60)["ended_at"] is None:
         continue
     with gateway.open("GET", f"{path}/result") as reply:
@@ -135,13 +135,18 @@ def run(
     """Run a file as a batch and save its answers. The same command picks up where it was interrupted."""
     from fairlane.gateway.cli.jobs_run import BatchRun
 
+    if not file.is_file():
+        raise CommandError(f"{file} is not an ordinary file. It is read more than once, so save it to one first.")
     output, errors = output or file.with_suffix(".output.jsonl"), errors or file.with_suffix(".errors.jsonl")
     if len({path.resolve() for path in (file, output, errors)}) < 3:
         raise CommandError("The input, --output and --errors must be three different files.")
+    for folder in (output.parent, errors.parent):
+        if not folder.is_dir():
+            raise CommandError(f"There is no folder {folder} to save to.")
     try:
         all_answered = BatchRun(AsTenant(url), file, within).run(output, errors, retry_failed, again)
     except OSError as error:
-        raise CommandError(f"{error.filename}: {error.strerror}.") from None
+        raise CommandError(f"{error.filename or output}: {error.strerror}.") from None
     except KeyboardInterrupt:
         say("A batch that has begun goes on in the gateway. The same command picks it up.", stderr=True)
         raise typer.Exit(130) from None
@@ -152,7 +157,7 @@ def run(
 def _requeue_one(desk: Desk, job_id: str) -> bool:
     """One job that cannot be requeued does not keep the rest from it."""
     try:
-        say(f"{job_id} is {desk.ask('POST', f'jobs/{segment(job_id)}/requeue')['status']}.")
+        say(f"{job_id} is {desk.ask('POST', f'{_path_of(job_id)}/requeue')['status']}.")
     except RecordRefused as refusal:
         say(f"{job_id}: {refusal}", stderr=True)
         return False
@@ -164,5 +169,7 @@ def _desk(tenant: str | None, url: str, admin_url: str | None) -> Desk:
 
 
 def _path_of(record_id: str) -> str:
+    if not record_id:  # as from an unset variable. Its path would be that of the listing
+        raise CommandError("The ID is empty. `fairlane jobs list` shows them.")
     kind = {"batch": "batches", "sched": "schedules"}.get(record_id.partition("_")[0], "jobs")
     return f"{kind}/{segment(record_id)}"

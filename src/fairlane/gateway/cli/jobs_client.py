@@ -87,6 +87,8 @@ class AsTenant:
                 yield reply
         except (httpx.InvalidURL, httpx.UnsupportedProtocol):
             raise CommandError(f"{self._url} is not an address like {DEFAULT_URL}.") from None
+        except UnicodeEncodeError:
+            raise CommandError("An argument is not valid UTF-8 text.") from None
         except httpx.HTTPError as error:
             problem = f"The gateway at {self._url} gave no answer ({type(error).__name__}). --url names another."
             raise GatewayAway(problem) from None

@@ -73,7 +73,7 @@ class BatchRun:
 
     def _begin(self, content: IO[bytes], number: int) -> Batch:
         endpoint = self._endpoint()
-        upload = {"file": (self._source.name, content)}
+        upload = {"file": (self._source.name.encode(errors="replace").decode(), content)}
         file_id = self._gateway.send("POST", "files", data={"purpose": "batch"}, files=upload)["id"]
         order = {
             "input_file_id": file_id,

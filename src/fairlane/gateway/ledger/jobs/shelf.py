@@ -114,8 +114,8 @@ class Shelf:
     async def page(
         self, kind: type[R], limit: int, after: str | None = None, index: Sequence[str] = (), oldest_first: bool = False
     ) -> Page[R]:
-        given = {"index": index or [name_of(kind)], "limit": limit + 1, "after": after, "oldest_first": oldest_first}
-        outcome, values = await self.run("list", given)
+        given = {"index": index or [name_of(kind)], "limit": limit + 1, "oldest_first": oldest_first}
+        outcome, values = await self.run("list", {**given, "after": after or None})  # an empty page's last_id is ""
         if outcome == "not_found":
             raise Refusal(Code.INVALID_REQUEST, "`after` names nothing that is stored. Start again.", param="after")
         return Page([decode(stored, kind) for stored in values[0][:limit]], len(values[0]) > limit)
