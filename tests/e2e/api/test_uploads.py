@@ -4,12 +4,15 @@ import asyncio
 import gc
 import gzip
 import json
+import socket
 from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
+import pytest
+
 from fairlane.gateway.admission.call import Call
 from tests.support.fleet import chat_body, code_of, key_of, policy_for
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE_S, eventually
 
 CHAT = "/v1/chat/completions"
 GZIP = {"content-encoding": "gzip"}
@@ -42,6 +45,26 @@ async def test_a_client_that_sends_all_before_it_reads_still_gets_its_refusal(st
     assert code_of(await fleet.post(CHAT, large, None)) == "invalid_api_key"
     assert code_of(await fleet.post(CHAT, large)) == "body_too_large"
     assert (await fleet.chat()).status_code == 200
+
+
+@pytest.mark.parametrize("header", ["connection: close", "expect: 100-continue"])
+@pytest.mark.parametrize(("key", "code"), [("sk-wrong", "invalid_api_key"), (key_of("a"), "body_too_large")])
+async def test_a_refusal_that_ends_the_connection_outlasts_the_upload(start_fleet, provider, header, key, code):
+    """Python's urllib asks to close, and reads nothing until all is sent."""
+    fleet = await start_fleet(policy_for(provider, max_body="1MB"))
+    address, size = urlsplit(fleet.base_url), 32 * 10**6
+    head = f"POST {CHAT} HTTP/1.1\r\napi-key: {key}\r\n{header}\r\ncontent-length: {size}\r\n\r\n"
+
+    def send_then_read():
+        with socket.create_connection((address.hostname, address.port), PATIENCE_S) as line:
+            line.sendall(head.encode() + bytes(size))
+            with line.makefile("rb") as answer:
+                return answer.read()
+
+    headers, body = (await asyncio.to_thread(send_then_read)).split(b"\r\n\r\n")
+    assert (b"connection: close" in headers, json.loads(body)["error"]["code"]) == (True, code)
+    listener = fleet.replicas[0].gateway.public
+    await eventually(lambda: not any(connection._is_lingering for connection in listener.connections))
 
 
 async def test_a_client_that_asks_first_is_told_to_go_on(fleet):

@@ -20,7 +20,7 @@ async def abort_calls(url, count, chance):
     for _ in range(count):
         body = json.dumps(chat_body("aborted", stream=chance.random() < 0.5))
         key = f"idempotency-key: {chance.random()}\r\n" if chance.random() < 0.2 else ""
-        head = f"host: {address.netloc}\r\napi-key: {key_of('a')}\r\n{key}content-length: {len(body)}"
+        head = f"x-aborted: 1\r\napi-key: {key_of('a')}\r\n{key}content-length: {len(body)}"
         _, writer = await asyncio.open_connection(address.hostname, address.port)
         writer.write(f"POST /v1/chat/completions HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
         await asyncio.sleep(chance.uniform(0, 0.02))
@@ -54,7 +54,7 @@ async def test_two_thousand_aborted_calls_leave_no_slot_socket_task_or_body(prov
         assert psutil.Process().num_fds() < sockets_before + idle
         assert len(asyncio.all_tasks()) < tasks_before + idle
         gc.collect()
-        return not any(type(each) is Call and each.headers.get("host", "-") in url for each in gc.get_objects())
+        return not any(type(each) is Call and "x-aborted" in each.headers for each in gc.get_objects())
 
     await eventually(all_has_levelled_off, every_s=0.2)
 

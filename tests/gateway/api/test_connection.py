@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from contextlib import AsyncExitStack, suppress
+from unittest.mock import Mock
 
 import pytest
 
@@ -84,6 +85,21 @@ async def test_a_caller_that_has_its_answer_has_not_left(connect):
     assert (await reader.read()).endswith(b"<one>")
     await eventually(lambda: connection.is_lost)
     assert (callers[0].has_left, told) == (False, [])
+
+
+@pytest.mark.parametrize(
+    ("method", "body", "writes"), [(b"GET", 0, 1), (b"GET", 9, 1), (b"GET", 10**5, 2), (b"HEAD", 9, 1)]
+)
+async def test_a_small_answer_leaves_in_one_write(connect, monkeypatch, method, body, writes):
+    async def serve(caller, _):
+        await caller.answer(200, [], bytes(body))
+
+    reader, writer, connection = await connect(serve)
+    written = Mock(wraps=connection.transport.write)
+    monkeypatch.setattr(connection.transport, "write", written)
+    writer.write(b"%s / HTTP/1.1\r\nconnection: close\r\n\r\n" % method)
+    _, received = (await reader.read()).split(b"\r\n\r\n")
+    assert (len(received), written.call_count) == (0 if method == b"HEAD" else body, writes)
 
 
 async def test_an_offer_of_http2_is_declined_without_losing_the_body(connect):

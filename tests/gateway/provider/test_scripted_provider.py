@@ -7,13 +7,14 @@ import pytest
 
 from tests.support.provider import KEY, TEXT, Quota
 from tests.support.provider_clients import HELLO
+from tests.support.waiting import PATIENCE_S
 
 WEATHER = {"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}
 
 
 @pytest.fixture
 async def sdk(provider):
-    async with openai.AsyncOpenAI(base_url=provider.url, api_key=KEY, max_retries=0) as client:
+    async with openai.AsyncOpenAI(base_url=provider.url, api_key=KEY, max_retries=0, timeout=PATIENCE_S) as client:
         yield client
 
 

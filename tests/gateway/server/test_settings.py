@@ -54,3 +54,12 @@ def test_a_port_in_use_names_the_flag_to_change():
         settings = load_settings(listen="127.0.0.1:0", admin_listen=f"127.0.0.1:{taken.getsockname()[1]}")
         with pytest.raises(StartError, match=r"in use\. .* --admin-listen"), bound_sockets(settings):
             pass
+
+
+def test_an_accepted_connection_does_not_hold_small_writes_back():
+    with (
+        bound_sockets(load_settings(listen="127.0.0.1:0", admin_listen="127.0.0.1:0")) as (public, _),
+        socket.create_connection(public.getsockname()),
+        public.accept()[0] as accepted,
+    ):
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)

@@ -116,10 +116,8 @@ class _PublicApp:
         if not exchange.is_a_call:
             self._core.telemetry.refused(exchange.request_id, exchange.identity, exchange.path, refusal)
         if not exchange.caller.has_begun:
-            status, headers, body = error_answer(refusal)
-            if "expect" in exchange.headers:  # it may never send the body that the connection still waits for
-                headers.append((b"connection", b"close"))
-            await exchange.caller.answer(status, headers, body)
+            exchange.caller.connection.outlast_upload()
+            await exchange.caller.answer(*error_answer(refusal))
 
 
 async def _authenticate(control: Control, headers: Mapping[str, str]) -> Identity:

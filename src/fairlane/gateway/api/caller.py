@@ -7,6 +7,8 @@ from starlette.types import Message, Scope, Send
 from fairlane.gateway.admission.call import Headers
 from fairlane.gateway.api.connection import Connection
 
+_JOINED_BYTES = 64 * 1024  # copying more would cost what a second write does
+
 
 class HttpCaller:
     """Sends one answer, adding the headers that every answer carries."""
@@ -34,6 +36,8 @@ class HttpCaller:
             self.connection.on_lost = callback
 
     async def answer(self, status: int, headers: Headers, body: bytes) -> None:
+        if len(body) <= _JOINED_BYTES:
+            self.connection.join_head_to_body()
         await self.begin_stream(status, [*headers, (b"content-length", b"%d" % len(body))])
         await self._end(body)
 

@@ -2,9 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import cast
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+
+from fairlane.gateway.api.outlets import HalfClosing, HeadWithBody
 
 KEEP_ALIVE_S = 75  # above a load balancer's usual 60 s, so that it is the one that closes an idle connection
 STOPPED_READING_S = 60
@@ -25,6 +28,7 @@ class Connection(HttpToolsProtocol):
     _head_bytes = 0  # read since the last whole head or piece of body, so trailers count too
     _overtaken: tuple[RequestResponseCycle, ...] = ()  # unanswered requests that a pipelined one has followed
     _asks_upgrade = False
+    _is_lingering = False  # its last answer is decided, and what still arrives is dropped
     _last_seen: tuple[int, int] | None = None
     _unchanged_since = 0.0
 
@@ -50,7 +54,24 @@ class Connection(HttpToolsProtocol):
         self._abandon_requests()
         self.transport.close()
 
+    def join_head_to_body(self) -> None:
+        """Call before an answer whose whole body follows its head at once."""
+        if not self.pipeline and self.cycle.scope["method"] != "HEAD":
+            self.cycle.transport = cast(asyncio.Transport, HeadWithBody(self.cycle.transport))
+
+    def outlast_upload(self) -> None:
+        """Call before refusing. Closing under a caller that is still sending would reset it, and lose the answer."""
+        if self.pipeline or not self.cycle.more_body:
+            return
+        if self.cycle.waiting_for_100_continue:  # it may never send the body that the parser waits for
+            self.cycle.keep_alive = False
+        if not self.cycle.keep_alive:
+            self._is_lingering = True
+            self.cycle.transport = cast(asyncio.Transport, HalfClosing(self.transport))
+
     def data_received(self, data: bytes) -> None:
+        if self._is_lingering:
+            return
         self._stop_idle_timer()
         self._head_bytes += len(data)
         try:

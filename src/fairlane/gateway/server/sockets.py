@@ -34,7 +34,10 @@ def url_of(listening: socket.socket) -> str:
 def _bind(address: Address, flag: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
-        return socket.create_server(address, family=family, backlog=BACKLOG, dualstack_ipv6=address.host == "::")
+        listening = socket.create_server(address, family=family, backlog=BACKLOG, dualstack_ipv6=address.host == "::")
     except (OSError, ValueError) as error:
         reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
         raise StartError(f"Cannot listen on {address}: {reason}. Choose another address with {flag}.") from None
+    # Accepted sockets inherit it. asyncio's own loop would leave it off, and small writes would wait for an ACK.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening
