@@ -108,6 +108,8 @@ async def test_an_offer_of_http2_is_declined_without_losing_the_body(connect):
     for body in (b"one", b"two"):
         writer.write(post(body, offer))
         assert (await reader.readuntil(b">")).endswith(b"<%s>" % body)
+    writer.write(post(b"last", offer.replace(b"Upgrade", b"close, Upgrade")))
+    assert b"connection: close" in await reader.readuntil(b"<last>")
 
 
 async def test_endless_headers_are_cut_short(connect):

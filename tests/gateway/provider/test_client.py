@@ -123,6 +123,12 @@ async def test_secrets_are_taken_out_of_errors(make, route, status, echo):
     assert json.loads(await reply.read()) == {"error": {"message": "bad [redacted]."}}
 
 
+@pytest.mark.parametrize("size", [3000, 10**6])
+async def test_so_they_are_out_of_an_error_that_follows_a_long_answer(make, route, size):
+    route.respond(json={"error": None, "choices": [{"text": "x" * size, "error": {"message": KEY}}]})
+    assert json.loads(await (await send(await make())).read())["choices"][0]["error"] == {"message": "[redacted]"}
+
+
 async def test_a_changed_key_is_used_and_the_old_one_stays_hidden(make, route, monkeypatch):
     client = await make()
     monkeypatch.setenv("UNIT_KEY", "sk-second-secret\n")

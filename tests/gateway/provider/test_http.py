@@ -88,12 +88,13 @@ async def test_every_way_to_frame_a_body(serve, answer):
         b"",
         b"SSH-2.0\r\n",
         OK[:-1],
+        OK.replace(b"200", b"999"),
         b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2\r\nok\r\n",
         b"HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\n\r\n" + gzip.compress(b"ok", mtime=0)[:-6],
         b"HTTP/1.1 200 OK\r\ncontent-encoding: br\r\n\r\nok ok",
         b"HTTP/1.1 200 OK\r\nx: " + b"y" * 2**20 + b"\r\n\r\n",
     ],
-    ids=range(7),
+    ids=range(8),
 )
 async def test_a_broken_answer_is_a_lost_connection(serve, answer):
     with pytest.raises(ConnectionLost):

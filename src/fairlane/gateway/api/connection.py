@@ -137,6 +137,9 @@ class Connection(HttpToolsProtocol):
         if method == b"CONNECT" or self.pipeline:
             self.send_400_response("This connection cannot change to another protocol.")
             return
-        headers = b"".join(b"%s: %s\r\n" % header for header in self.headers if not header[0].endswith(b"connection"))
+        headers = b"".join(
+            b"%s: %s\r\n" % (name, value.lower().replace(b"upgrade", b"no") if name.endswith(b"connection") else value)
+            for name, value in self.headers
+        )
         self.parser = httptools.HttpRequestParser(self)
         self.data_received(b"%s %s HTTP/1.1\r\n%s\r\n%s" % (method, self.url, headers, rest))

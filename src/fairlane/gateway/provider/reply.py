@@ -15,7 +15,7 @@ MAX_ERROR_BYTES = 2**20
 _INFLATE_BYTES = 256 * 1024  # between two turns of the event loop
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _ERROR_FIELD = re.compile(rb'"error"\s*:\s*[{"]')
-_ERROR_FIELD_WITHIN_BYTES = 2048
+_EDGE_BYTES = 64 * 1024  # an error stands before or after a long answer
 
 
 class Reply:
@@ -94,5 +94,6 @@ class Reply:
 
 def _reports_error(body: bytes) -> bool:
     """A failed response, and some providers' errors, come with status 200."""
-    start = body.find(b'"error"', 0, _ERROR_FIELD_WITHIN_BYTES)
-    return start >= 0 and _ERROR_FIELD.match(body, start) is not None
+    edges = body if len(body) <= 2 * _EDGE_BYTES else body[:_EDGE_BYTES] + body[-_EDGE_BYTES:]
+    start = edges.find(b'"error"')
+    return start >= 0 and _ERROR_FIELD.search(edges, start) is not None

@@ -121,7 +121,9 @@ class Answer:
         assert self._parser is not None
         if self._complete:
             raise HttpParserError("a second answer to one request")
-        if (status := self._parser.get_status_code()) >= 200:
+        if (status := self._parser.get_status_code()) > 599:
+            raise HttpParserError("a status that cannot be relayed")
+        if status >= 200:
             self.status = status
             self._keep_alive = self._parser.should_keep_alive()
         else:
