@@ -22,8 +22,9 @@ AS_TEXT = r"[red]x[/nope]:smile:\x1b[2J\n\u202e"
 
 
 @pytest.fixture
-def fairlane(respx_mock):
+def fairlane(respx_mock, monkeypatch):
     """Runs a command in this process. No request leaves it: a route that the test has not set is an error."""
+    monkeypatch.setenv("TTY_COMPATIBLE", "0")  # no colour, even where CI sets FORCE_COLOR
     return lambda *arguments, **options: CliRunner().invoke(app, arguments, catch_exceptions=False, **options)
 
 

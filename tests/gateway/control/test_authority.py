@@ -17,8 +17,9 @@ def test_a_key_ends_at_its_moment_and_waiting_calls_hear_once():
     assert not authority.has_narrowed()
 
     now_s = 1060.0
-    with pytest.raises(Refusal, match="has expired"):
+    with pytest.raises(Refusal, match="has expired") as refused:
         authority.check(identity)
+    assert refused.value.identity == identity
     assert [authority.has_narrowed(), authority.has_narrowed()] == [True, False]
 
 

@@ -12,8 +12,8 @@ from typing import Literal, overload
 
 import msgspec
 
-from fairlane.gateway.control.identity import Identity
-from fairlane.policies.refusals import Code, Refusal
+from fairlane.gateway.control.identity import Identity, KeyRefused
+from fairlane.policies.refusals import Code
 from fairlane.policies.schema import Policy, Tenant
 
 KeyState = Literal["active", "expired", "revoked", "orphaned"]
@@ -131,9 +131,8 @@ class Authority:
         if (state := self.state_of(identity.key_id, key.tenant)) != "active":
             raise _bad_key(identity, _WHY_NOT[state])
         if identity.tenant in self.pauses:
-            raise Refusal(
-                Code.TENANT_PAUSED, f"Tenant '{identity.tenant}' is paused. Ask the gateway's operator to resume it."
-            )
+            message = f"Tenant '{identity.tenant}' is paused. Ask the gateway's operator to resume it."
+            raise KeyRefused(identity, Code.TENANT_PAUSED, message)
         return self.policy.tenants[identity.tenant]
 
 
@@ -145,7 +144,6 @@ def _keys_of(policy: Policy) -> dict[str, Key]:
     }
 
 
-def _bad_key(identity: Identity, why: str) -> Refusal:
-    return Refusal(
-        Code.INVALID_API_KEY, f"This API key ({identity.key_id}) {why}. Ask the gateway's operator for a new one."
-    )
+def _bad_key(identity: Identity, why: str) -> KeyRefused:
+    message = f"This API key ({identity.key_id}) {why}. Ask the gateway's operator for a new one."
+    return KeyRefused(identity, Code.INVALID_API_KEY, message)

@@ -2,8 +2,18 @@
 
 from dataclasses import dataclass
 
+from fairlane.policies.refusals import Code, Refusal
+
 
 @dataclass(frozen=True, slots=True)
 class Identity:
     tenant: str
     key_id: str  # public: safe to log and to store
+
+
+class KeyRefused(Refusal):
+    """A no to a key that is known, so that logs and metrics can name its tenant."""
+
+    def __init__(self, identity: Identity, code: Code, message: str) -> None:
+        super().__init__(code, message)
+        self.identity = identity
