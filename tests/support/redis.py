@@ -6,6 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -13,12 +14,15 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from fairlane.gateway.ledger.private_redis import find_server
 from fairlane.gateway.ledger.scripts import Script
 from fairlane.gateway.ledger.store import Store
 from tests.support.waiting import PATIENCE_S
 
 # For a server that is killed. `everysec` would hold writes back in memory for as long as a slow disk is syncing.
 KEEPS_WRITES = ("--appendonly", "yes", "--appendfsync", "no")
+
+_program = cache(find_server)
 
 
 class RedisServer:
@@ -35,13 +39,11 @@ class RedisServer:
         self.process = None
 
     def start(self):
-        program = shutil.which("redis-server") or shutil.which("valkey-server")
-        assert program, "the tests need redis-server or valkey-server on PATH; `make test` installs one"
         (self.folder / "redis.conf").touch()
         defaults = ["--port", "0", "--unixsocket", self.socket, "--logfile", "log"]
         if "--sentinel" not in self.options:
             defaults += ["--save", ""]
-        self.process = subprocess.Popen([program, "redis.conf", *defaults, *self.options], cwd=self.folder)
+        self.process = subprocess.Popen([_program(), "redis.conf", *defaults, *self.options], cwd=self.folder)
         deadline = time.monotonic() + PATIENCE_S
         while not self._answers():
             if self.process.poll() is not None or time.monotonic() > deadline:

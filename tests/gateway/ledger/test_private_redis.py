@@ -9,7 +9,13 @@ import psutil
 import pytest
 
 from fairlane.gateway.ledger.health import inspect_redis
-from fairlane.gateway.ledger.private_redis import PrivateRedis, PrivateRedisError, RedisMissing, private_url
+from fairlane.gateway.ledger.private_redis import (
+    PrivateRedis,
+    PrivateRedisError,
+    RedisMissing,
+    find_server,
+    private_url,
+)
 from fairlane.gateway.ledger.store import Store, StoreUnavailable
 from tests.support.waiting import PATIENCE_S, eventually
 
@@ -124,6 +130,19 @@ async def test_with_no_server_on_the_path_it_names_the_command_that_installs_one
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(RedisMissing, match=r"`[^`]*(install|add) [^`]*(redis-server|valkey)`"):
         await PrivateRedis(tmp_path).__aenter__()
+
+
+def test_a_redis_that_is_too_old_is_named_and_a_valkey_beside_it_is_taken(tmp_path, monkeypatch):
+    def install(name, version):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho 'Server v={version} sha=00000000:0'\n")
+        (tmp_path / name).chmod(0o755)
+
+    monkeypatch.setenv("PATH", str(tmp_path))
+    install("redis-server", "6.0.16")
+    with pytest.raises(PrivateRedisError, match=r"redis-server is too old.*conda install"):
+        find_server()
+    install("valkey-server", "8.1.1")
+    assert find_server() == str(tmp_path / "valkey-server")
 
 
 async def test_a_server_that_cannot_start_is_quoted(tmp_path):

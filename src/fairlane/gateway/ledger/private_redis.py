@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import logging
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -14,12 +15,15 @@ from pathlib import Path
 from typing import Literal, Self
 from urllib.parse import quote
 
+from fairlane.gateway.ledger.health import OLDEST_VERSION
+
 log = logging.getLogger(__name__)
 
 _LONGEST_SOCKET_BYTES = 100  # the limit is 104 on macOS and 108 on Linux
 _POLL_S = 0.01
 _START_S = 300.0  # it reads its whole append-only file first
 _STOP_S = 30.0
+_FROM_CONDA = "conda install -c conda-forge redis-server"
 
 # The server runs under this shell, whose input is a pipe from the owner. The pipe closes however the owner
 # ends, even by SIGKILL, and the server is then stopped in good order.
@@ -55,7 +59,24 @@ def install_command() -> str:
         return "sudo dnf install valkey"
     if Path("/etc/alpine-release").exists():
         return "sudo apk add valkey"
-    return "conda install -c conda-forge redis-server"
+    return _FROM_CONDA
+
+
+def find_server() -> str:
+    """The first server on PATH that is not too old. It runs each to ask. Raises PrivateRedisError."""
+    found = [str(Path(path).absolute()) for name in ("redis-server", "valkey-server") if (path := shutil.which(name))]
+    for program in found:
+        said = subprocess.run([program, "--version"], stdin=subprocess.DEVNULL, capture_output=True).stdout
+        major = re.search(rb" v=(\d+)\.", said)
+        if major is None or int(major[1]) >= OLDEST_VERSION:
+            return program
+    if not found:
+        raise RedisMissing
+    # The system's own packages are what gave it the old one.
+    raise PrivateRedisError(
+        f"{found[0]} is too old: Fairlane needs Redis {OLDEST_VERSION} or later, or Valkey. "
+        f"Install one with `{_FROM_CONDA}`."
+    )
 
 
 def private_url(data_dir: Path | str, name: str = "redis") -> str:
@@ -119,9 +140,7 @@ class PrivateRedis:
                 raise PrivateRedisError(f"{self._socket.parent} must be a folder that only this user can open.")
 
     async def _start(self) -> None:
-        program = shutil.which("redis-server") or shutil.which("valkey-server")
-        if program is None:
-            raise RedisMissing
+        program = await asyncio.to_thread(find_server)
         deadline = time.monotonic() + _START_S
         # The server inherits this lock, so a dead owner's server has finished writing before the next one reads.
         while (server_lock := _try_lock(self._folder / "server.lock")) is None:
@@ -129,7 +148,7 @@ class PrivateRedis:
                 raise PrivateRedisError(f"An earlier Redis still runs in {self._folder}. Its id is in redis.pid there.")
             await asyncio.sleep(_POLL_S)
         try:
-            self._guard = self._spawn(os.path.abspath(program), server_lock)  # noqa: ASYNC240, PTH100
+            self._guard = self._spawn(program, server_lock)
         finally:
             os.close(server_lock)
         while not await self._answers():
