@@ -3,6 +3,7 @@ import re
 
 from fairlane.gateway.admission.call import new_request_id
 from tests.support import provider_faults as faults
+from tests.support.figures import samples_of, value_of
 from tests.support.fleet import code_of, key_of, policy_for
 
 
@@ -38,6 +39,14 @@ async def test_refusals_before_admission_are_explained(fleet, explained):
     await explained(fleet, await fleet.chat(model="nope"), code="model_not_found", tenant="a")
     bad_json = await fleet.request("POST", "/v1/embeddings", content=b"{")
     await explained(fleet, bad_json, code="invalid_request", endpoint="embeddings")
+
+
+async def test_a_paused_tenants_refusal_is_told_under_its_name(fleet, explained):
+    assert (await fleet.admin("POST", "/admin/tenants/a/pause", json={"reason": "It floods"})).is_success
+    call = await explained(fleet, await fleet.chat(), code="tenant_paused", tenant="a")
+    assert call["key_id"]
+    samples = samples_of((await fleet.admin("GET", "/metrics")).text)
+    assert value_of(samples, "refusals_total", tenant="a", reason="tenant_paused") == 1
 
 
 async def test_a_call_is_explained_while_it_waits_and_runs(start_fleet, provider, explained, monkeypatch):

@@ -8,7 +8,7 @@ from fairlane.gateway.telemetry.traceparent import normalized
 from fairlane.policies.endpoints import Endpoint
 from tests.support import provider_faults as faults
 from tests.support.collector import attributes_of
-from tests.support.fleet import policy_for
+from tests.support.fleet import chat_body, policy_for
 from tests.support.waiting import eventually
 
 TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
@@ -81,6 +81,19 @@ async def test_retries_errors_and_refusals_show_in_spans(collector, start_fleet,
     whole, admission = await collector.trace_of(await fleet.chat(model="nope"), 2)
     assert (whole.attributes["fairlane.refusal"], admission.name) == ("model_not_found", "admission")
     assert whole.raw.status.code != ERROR
+
+
+async def test_a_job_runs_in_the_trace_of_the_request_that_stored_it(collector, start_fleet, monkeypatch):
+    collector.configure(monkeypatch)
+    fleet = await start_fleet()
+    order = {"endpoint": "/v1/chat/completions", "body": chat_body()}
+    job = (await fleet.post("/v1/fairlane/jobs", order, headers={"traceparent": SAMPLED})).json()
+    await eventually(lambda: any(span.name == "chat gpt-4o" for span in collector.spans))
+
+    whole = collector.spans[0]
+    assert (whole.name, whole.parent_id) == ("job /v1/chat/completions", PARENT)
+    assert whole.attributes["fairlane.job_id"] == job["id"]
+    assert {span.trace_id for span in collector.spans} == {TRACE}
 
 
 async def test_the_standard_sampler_decides(collector, start_fleet, provider, monkeypatch):

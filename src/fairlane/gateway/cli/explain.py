@@ -43,7 +43,7 @@ def explain(
 def _arrival(call: Any) -> Iterator[Row]:
     yield "Arrived", f"{when(call['arrived_at'])} UTC"
     who = _join(*(f"{name.removesuffix('_id')} {call[name]}" for name in ("tenant", "key_id", "user") if name in call))
-    yield "From", who or "a caller whose key was not accepted"
+    yield "From", who or "a caller with no key that the gateway could recognise"
     names = (f"{name} {call[name]}" for name in ("model", "class", "pool") if name in call)
     yield "Call", _join(call.get("endpoint"), call.get("stream") and "streamed", *names)
     yield "Job", call.get("job_id", "")

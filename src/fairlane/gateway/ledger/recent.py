@@ -73,7 +73,7 @@ class RecentCalls:
         return lines
 
     async def refusals(self) -> dict[tuple[str, str], int]:
-        """By tenant and code. The tenant is empty where the key was not accepted."""
+        """By tenant and code. The tenant is empty where the key was not recognised."""
         counts, cursor = {}, None
         while cursor != b"0":
             cursor, page = await self._store.command("HSCAN", _KEYS[-1], cursor or 0, "COUNT", 1000, key=_KEYS[-1])

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from fairlane.gateway.admission.call import Attempt, Call
-from fairlane.gateway.control.identity import Identity
+from fairlane.gateway.control.identity import Identity, KeyRefused
 from fairlane.policies.amounts import Envelope, Usage
 from fairlane.policies.endpoints import Endpoint
 from fairlane.policies.refusals import Refusal
@@ -108,6 +108,8 @@ def of_refusal(request_id: str, identity: Identity | None, path: str, refusal: R
     """For a request that never became a call."""
     record = Record(datetime.now(UTC), "info", ENDED, request_id, "rejected", refusal.status, refusal.code)
     record.bound_by, record.detail = refusal.limit, refusal.message[:MAX_TEXT_CHARACTERS]
+    if isinstance(refusal, KeyRefused):
+        identity = refusal.identity
     if identity is not None:
         record.tenant, record.key_id = identity.tenant, identity.key_id
     if route := _ROUTE.match(path):
