@@ -47,6 +47,13 @@ async def test_the_sdk_gets_answers_streams_and_then_a_429():
     assert chunks[-1].usage.completion_tokens == len(ANSWER.split())
 
 
+@pytest.mark.parametrize("stream", [False, True])
+async def test_its_answers_tell_its_limits(stream):
+    async with open_provider(Meter(Quota(requests=7, tokens=900))) as url, httpx.AsyncClient(timeout=None) as client:
+        answer = await client.post(f"{url}/chat/completions", json={**CHAT, "max_tokens": 1, "stream": stream})
+    assert [answer.headers[f"x-ratelimit-limit-{name}"] for name in ("requests", "tokens")] == ["7", "900"]
+
+
 @pytest.mark.parametrize(
     ("path", "body"),
     [("/embeddings", CHAT), *(("/chat/completions", body) for body in ({}, [], {"messages": [1]}, {"messages": 1}))],

@@ -30,12 +30,12 @@ class Meter:
     """The provider's own count: a sliding window, charged on arrival with a call's input and its output cap."""
 
     def __init__(self, quota: Quota, clock: Callable[[], float] = time.monotonic) -> None:
-        self._quota, self._clock = quota, clock
+        self.quota, self._clock = quota, clock
         self._charges: deque[tuple[float, int]] = deque()
         self.running = self.accepted = self.throttled = 0
 
     def admit(self, tokens: int) -> bool:
-        now, quota = self._clock(), self._quota
+        now, quota = self._clock(), self.quota
         while self._charges and self._charges[0][0] <= now - quota.period_s:
             self._charges.popleft()
         spent = sum(charge for _, charge in self._charges)
@@ -54,6 +54,10 @@ class Meter:
 class SimulatedProvider:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
+        self._limits = {
+            "x-ratelimit-limit-requests": str(meter.quota.requests),
+            "x-ratelimit-limit-tokens": str(meter.quota.tokens),
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -66,7 +70,7 @@ class SimulatedProvider:
             return await _error(429, "rate_limit_exceeded", "The simulated quota is used up.")(scope, receive, send)
         try:
             with suppress(asyncio.CancelledError):  # the demo has stopped, which uvicorn would log as a fault
-                await (await chat.answer())(scope, receive, send)
+                await (await chat.answer(self._limits))(scope, receive, send)
         finally:
             self._meter.release()
 
@@ -93,13 +97,14 @@ class _Chat:
         self._stream = bool(body.get("stream"))
         self._head = {"id": f"chatcmpl-{secrets.token_hex(8)}", "created": math.floor(time.time()), "model": MODEL}
 
-    async def answer(self) -> Response:
+    async def answer(self, headers: dict[str, str]) -> Response:
         if self._stream:
-            return StreamingResponse(self._events(), media_type="text/event-stream")
+            return StreamingResponse(self._events(), headers=headers, media_type="text/event-stream")
         await asyncio.sleep(_WORD_S * len(self._words))
         message = {"role": "assistant", "content": " ".join(self._words)}
         choice = {"index": 0, "message": message, "finish_reason": self._finish_reason}
-        return JSONResponse({**self._head, "object": "chat.completion", "choices": [choice], "usage": self._usage()})
+        body = {**self._head, "object": "chat.completion", "choices": [choice], "usage": self._usage()}
+        return JSONResponse(body, headers=headers)
 
     async def _events(self) -> AsyncIterator[str]:
         yield self._delta({"role": "assistant", "content": ""})
