@@ -27,9 +27,10 @@ def pytest_collection_finish():
 
 @pytest.fixture(autouse=True)
 def plain_environment(monkeypatch):
-    """No setting, key or proxy of the machine reaches a test."""
+    """No setting, key, proxy or forced colour of the machine reaches a test."""
+    prefixes = ("FAIRLANE_", "OTEL_", "OPENAI_", "TIKTOKEN_", "FORCE_COLOR", "TTY_COMPATIBLE")
     for name in list(os.environ):
-        if name.upper().startswith(("FAIRLANE_", "OTEL_", "OPENAI_", "TIKTOKEN_")) or name.upper().endswith("_PROXY"):
+        if name.upper().startswith(prefixes) or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
 
 
