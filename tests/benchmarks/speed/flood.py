@@ -15,15 +15,11 @@ _TICK_S = 0.005
 
 
 def refusals(stage):
-    """A flood at ten times a quota of 100 calls a second, beside a gateway that serves the same traffic in full."""
+    """A flood at ten times a quota of 100 calls a second, then the same traffic on a gateway that serves it all."""
     provider = stage.nginx()
     flooded = stage.gateway(provider, AMPLE | {"requests": f"{QUOTA_PER_S * PERIOD_S}/{PERIOD_S}s"})
     subjects = flooded, stage.gateway(provider)
-
-    async def offer_both():
-        return await asyncio.gather(*(_offer(subject, 10 * QUOTA_PER_S) for subject in subjects))
-
-    (statuses, flood_cpu_s), (all_served, served_cpu_s) = uvloop.run(offer_both())
+    (statuses, flood_cpu_s), (all_served, served_cpu_s) = (uvloop.run(_offer(it, 10 * QUOTA_PER_S)) for it in subjects)
     assert statuses.keys() == {200, 429} and all_served.keys() == {200}, (statuses, all_served)
     served_us = 1e6 * served_cpu_s / all_served[200]
     refusal_us = (1e6 * flood_cpu_s - statuses[200] * served_us) / statuses[429]

@@ -3,6 +3,7 @@
 import msgspec
 import pytest
 
+from fairlane.gateway.ledger.pool.owner import Haste
 from fairlane.gateway.ledger.pool.protocol import ledger_keys
 from fairlane.gateway.ledger.pool.tickets import Stage
 from fairlane.policies.refusals import Code, Refusal
@@ -21,6 +22,28 @@ def test_a_queue_is_bounded_across_replicas_for_each_tenant_and_class(rig, queue
     assert ledger.admit("b").stage is ledger.admit(call_class="batch").stage is Stage.QUEUED
     books = ledger.books()
     assert (books.offered, books.queued, books.queued_bytes, books.rejected_by_reason) == (4, 2, 200, {"queue_full": 1})
+
+
+@pytest.mark.parametrize(
+    ("after_s", "terms", "haste"),
+    [
+        (0, {}, Haste.IF_NOBODY_WAITS),
+        (0.2, {}, Haste.NOW),
+        (0, {"tenant": "b"}, Haste.NOW),
+        (0, {"call_class": "batch"}, Haste.NOW),
+        (0, {"max_wait_s": 0}, Haste.NOW),
+        (0, {"spill": True}, Haste.NOW),
+    ],
+)
+def test_only_a_floods_patient_calls_wait_to_share_a_script(rig, after_s, terms, haste):
+    ledger = rig({"slots": 1}, {"a": {"queue": {"calls": 1}}, "b": {}})
+    *_, refused = (ledger.admit() for _ in range(3))
+    assert refused.refusal.code is Code.QUEUE_FULL
+    ledger.now += after_s
+    asked = []
+    ledger.owners[0].on_work = asked.append
+    ledger.owners[0].admit(make_ask(**terms))
+    assert asked == [haste]
 
 
 def test_a_tenant_with_no_queue_runs_now_or_not_at_all(rig):

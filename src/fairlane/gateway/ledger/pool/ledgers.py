@@ -8,7 +8,7 @@ from typing import Self
 
 from fairlane.gateway.ledger.pool.clock import Clock
 from fairlane.gateway.ledger.pool.link import Link
-from fairlane.gateway.ledger.pool.owner import Owner
+from fairlane.gateway.ledger.pool.owner import Haste, Owner
 from fairlane.gateway.ledger.pool.status import read_status
 from fairlane.gateway.ledger.pool.tickets import Ticket
 from fairlane.gateway.ledger.pool.types import Ask, PoolStatus
@@ -60,7 +60,7 @@ class PoolLedger:
         if observed and (throttled or now >= self._observe_at):
             self._observe_at = now + _OBSERVE_EVERY_S
             self.owner.outbox.latest["observe"] = ("observe", observed)
-            self.owner.on_work(False)
+            self.owner.on_work(Haste.IF_OTHERS_WAIT)
         if throttled:
             self.owner.post(("throttled",))
 

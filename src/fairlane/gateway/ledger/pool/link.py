@@ -3,7 +3,7 @@
 import asyncio
 import math
 
-from fairlane.gateway.ledger.pool.owner import Owner
+from fairlane.gateway.ledger.pool.owner import Haste, Owner
 from fairlane.gateway.ledger.pool.protocol import BATCH, Reply, channel
 from fairlane.gateway.ledger.pool.startup import announce, is_brand_new
 from fairlane.gateway.ledger.pool.tickets import Stage
@@ -11,6 +11,7 @@ from fairlane.gateway.ledger.store import Store, StoreUnavailable
 
 _HEARTBEAT_S = 0.5  # every live owner must learn of a loss, and declare, well inside the two seconds of a recovery
 _LINGER_S = 0.003  # while nobody waits, a settlement waits this long for an admit to ride with
+_FLOOD_LINGER_S = 0.01  # a flood's calls share a script, so that it cannot make Redis run one for each
 _SHORTEST_SLEEP_S = 0.002
 _RETRY_PAUSE_S = 0.05
 _STALL_S = 0.1
@@ -99,11 +100,14 @@ class Link:
             if not (heard := self._listeners.pop()).done():
                 heard.set_result(None)
 
-    def _on_work(self, urgent: bool) -> None:
-        if not urgent and not self._others_wait:
+    def _on_work(self, haste: Haste) -> None:
+        if haste is Haste.IF_OTHERS_WAIT and not self._others_wait:
             self._call_by(self._loop.time() + _LINGER_S)
             return
-        self.call()
+        if haste is Haste.IF_NOBODY_WAITS and self._others_wait:
+            self._call_by(self._loop.time() + _FLOOD_LINGER_S)
+        else:
+            self.call()
         if self._watchdog is None:
             self._watch_until(self._loop.time() + self._owner.patience_s)
 

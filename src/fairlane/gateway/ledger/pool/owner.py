@@ -7,6 +7,7 @@ owner.receive(redis.evalsha(BATCH.sha, len(keys), *keys, request))
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from fairlane.gateway.ledger.pool.clock import Clock
 from fairlane.gateway.ledger.pool.journal import Journal
@@ -20,6 +21,17 @@ from fairlane.policies.schema import Policy
 
 _ENDINGS = frozenset({"settle", "lose", "withdraw"})
 _STORE_REFUSAL = f"rejected:{Code.STORE_UNAVAILABLE}"
+_BACKLOG_REFUSALS = frozenset({Code.QUEUE_FULL, Code.WAIT_TOO_LONG})
+_FLOODING_FOR_S = 0.1
+_PATIENT_S = 1.0  # a call that may wait this long does not miss a few milliseconds
+
+
+class Haste(Enum):
+    """How soon new work should reach the ledger."""
+
+    NOW = auto()
+    IF_OTHERS_WAIT = auto()  # at once only if it may give someone a turn
+    IF_NOBODY_WAITS = auto()  # a flood's call: behind waiters it can only be refused or join them
 
 
 @dataclass(slots=True)
@@ -37,12 +49,13 @@ class Owner:
         self.pool_name, self.clock, self.name = pool_name, clock, name or os.urandom(8).hex()
         self.patience_s = patience_s  # how long a call waits for the ledger's answer
         self.brand_new = self.retired = False
-        self.on_work: Callable[[bool], None] = lambda urgent: None
+        self.on_work: Callable[[Haste], None] = lambda haste: None
         self.on_resolved: Callable[[str, bool], None] = lambda operation_id, resolved: None
         self.outbox = Outbox(pool_name)
         self.held: dict[str, Ticket] = {}  # those that the ledger has, or may have
         self.ledger_lead_s = 0.0  # the ledger's clock less ours; never too much
         self._journal = Journal()
+        self._refused_at: dict[tuple[str, str], float] = {}  # by tenant and class
         self._flight: _Flight | None = None
         self._sequence, self._epoch = 0, ""
         self.apply(policy)
@@ -52,7 +65,7 @@ class Owner:
         if pool := policy.pools.get(self.pool_name):
             self.evidence = pool.evidence
         self.outbox.apply(policy)
-        self.on_work(True)
+        self.on_work(Haste.NOW)
 
     @property
     def is_idle(self) -> bool:
@@ -62,20 +75,23 @@ class Owner:
     def admit(self, ask: Ask) -> Ticket:
         ticket = Ticket(self, ask)
         self.outbox.add_ask(ticket)
-        self.on_work(True)
+        refused_at = self._refused_at.get((ask.tenant, ask.call_class))
+        is_flooding = refused_at is not None and ticket.asked_at - refused_at < _FLOODING_FOR_S
+        is_patient = ask.max_wait_s >= _PATIENT_S and not ask.spill
+        self.on_work(Haste.IF_NOBODY_WAITS if is_flooding and is_patient else Haste.NOW)
         return ticket
 
     def post(self, transition: Transition) -> None:
         self.outbox.letters.append((transition, None))
-        self.on_work(True)
+        self.on_work(Haste.NOW)
 
     def post_ending(self, ticket: Ticket, transition: Transition) -> None:
         self.outbox.letters.append((transition, ticket))
-        self.on_work(transition[0] != "settle")
+        self.on_work(Haste.IF_OTHERS_WAIT if transition[0] == "settle" else Haste.NOW)
 
     def count(self, tenant: str, call_class: str, name: str) -> None:
         self.outbox.counts[tenant, call_class, name] += 1
-        self.on_work(False)
+        self.on_work(Haste.IF_OTHERS_WAIT)
 
     def saw_response_id(self, ticket: Ticket, response_id: str) -> None:
         ticket.response_id = response_id
@@ -156,6 +172,8 @@ class Owner:
         else:
             if name in ("refused", "expired") and ticket.stage is not Stage.ENDED:
                 self._let_go(ticket)
+            if name == "refused" and event[2] in _BACKLOG_REFUSALS:
+                self._refused_at[ticket.ask.tenant, ticket.ask.call_class] = sent_at
             ticket.hear(event, sent_at)
 
     def _ask_again(self, ticket: Ticket) -> None:
