@@ -43,7 +43,7 @@ def tracing(stage):
 
 
 def growth(stage):
-    """Memory over half a million calls, once the bounded caches are full."""
+    """Memory over half a million calls, once bounded caches and the allocator have levelled off."""
     gateway = stage.gateway(stage.nginx())
 
     def serve(wanted):
@@ -52,8 +52,9 @@ def growth(stage):
             calls += wrk.run(stage, gateway, 64, 10).calls
         return calls
 
-    serve(100_000)
+    yield Figure("memory at the start, MB", gateway.memory_mb())
+    yield Figure("calls to level off", serve(300_000))
     before_mb = gateway.memory_mb()
-    yield Figure("calls", serve(500_000))
-    yield Figure("memory before them, MB", before_mb)
+    yield Figure("calls after those", serve(500_000))
+    yield Figure("memory before these, MB", before_mb)
     yield Figure("growth, MB (2 allows for the allocator's own swing)", gateway.memory_mb() - before_mb, at_most=2)
