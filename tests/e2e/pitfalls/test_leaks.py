@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from fairlane.gateway.admission.call import Call
+from fairlane.gateway.api.connection import Connection
 from tests.support.fleet import chat_body, code_of, key_of, policy_for
 from tests.support.waiting import eventually
 
@@ -57,6 +58,34 @@ async def test_two_thousand_aborted_calls_leave_no_slot_socket_task_or_body(prov
         return not any(type(each) is Call and "x-aborted" in each.headers for each in gc.get_objects())
 
     await eventually(all_has_levelled_off, every_s=0.2)
+
+
+async def test_no_closed_connection_waits_for_the_garbage_collector(provider, start_fleet):
+    fleet = await start_fleet(policy_for(provider))
+    address = urlsplit(fleet.base_url)
+    body = json.dumps(chat_body())
+    call = f"POST /v1/chat/completions HTTP/1.1\r\napi-key: {key_of('a')}\r\ncontent-length: {len(body)}\r\n\r\n{body}"
+    answered, refused, pipelined, half_a_head = call, call.replace("api-key", "no-key"), call * 3, call + call[:40]
+
+    async def send_and_leave(sent):
+        reader, writer = await asyncio.open_connection(address.hostname, address.port)
+        ends = writer.get_extra_info("sockname"), writer.get_extra_info("peername")
+
+        def is_in_memory():
+            return any(type(each) is Connection and (each.client, each.server) == ends for each in gc.get_objects())
+
+        writer.write(sent.encode())
+        await reader.readline()
+        assert is_in_memory()
+        writer.transport.abort()
+        await eventually(lambda: not is_in_memory(), every_s=0.2)
+
+    gc.disable()
+    try:
+        for sent in (answered, refused, pipelined, half_a_head):
+            await send_and_leave(sent)
+    finally:
+        gc.enable()
 
 
 async def test_a_revoked_keys_queued_calls_and_duplicates_are_never_sent(provider, start_fleet):

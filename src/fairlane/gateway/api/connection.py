@@ -39,8 +39,8 @@ class Connection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self.is_lost = True
-        self.app_state = {}
         self._abandon_requests()
+        self._forget_requests()
         self._stop_idle_timer()
         callback, self.on_lost = self.on_lost, None
         if callback is not None:
@@ -48,7 +48,7 @@ class Connection(HttpToolsProtocol):
 
     @property
     def body_has_arrived(self) -> bool:
-        return not self.cycle.more_body and not self.pipeline
+        return not self.is_lost and not self.cycle.more_body and not self.pipeline
 
     def hang_up(self) -> None:
         self._abandon_requests()
@@ -56,12 +56,12 @@ class Connection(HttpToolsProtocol):
 
     def join_head_to_body(self) -> None:
         """Call before an answer whose whole body follows its head at once."""
-        if not self.pipeline and self.cycle.scope["method"] != "HEAD":
+        if not self.is_lost and not self.pipeline and self.cycle.scope["method"] != "HEAD":
             self.cycle.transport = cast(asyncio.Transport, HeadWithBody(self.cycle.transport))
 
     def outlast_upload(self) -> None:
         """Call before refusing. Closing under a caller that is still sending would reset it, and lose the answer."""
-        if self.pipeline or not self.cycle.more_body:
+        if self.is_lost or self.pipeline or not self.cycle.more_body:
             return
         if self.cycle.waiting_for_100_continue:  # it may never send the body that the parser waits for
             self.cycle.keep_alive = False
@@ -125,6 +125,12 @@ class Connection(HttpToolsProtocol):
         """Or uvicorn would write an answer of its own, and unread bytes would wait for the garbage collector."""
         for cycle in filter(None, (*self._overtaken, self.cycle)):
             cycle.disconnected, cycle.body = True, bytearray()
+
+    def _forget_requests(self) -> None:
+        """Each points back here, so all would wait for the garbage collector, which seldom runs."""
+        self.app_state, self._overtaken = {}, ()
+        self.scope = self.cycle = None  # type: ignore[assignment]
+        self.pipeline.clear()
 
     def _stop_idle_timer(self) -> None:
         if self.timeout_keep_alive_task is not None:
